@@ -1,0 +1,1 @@
+//! Starts and stops local dfs clusters, for people and for tests.

@@ -1,0 +1,1 @@
+//! The job coordinator and task workers of dfs.

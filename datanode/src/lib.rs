@@ -1,0 +1,1 @@
+//! The block server of dfs.

@@ -1,0 +1,7 @@
+//! Durable local files for the nodes of dfs. Every function here blocks.
+
+mod directory;
+mod record;
+
+pub use directory::{DataDir, create_dir_durably, sync_dir, write_durably};
+pub use record::Format;

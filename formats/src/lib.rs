@@ -1,0 +1,1 @@
+//! Codecs and record formats that dfs jobs read and write.

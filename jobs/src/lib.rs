@@ -1,0 +1,1 @@
+//! Example MapReduce jobs for dfs.

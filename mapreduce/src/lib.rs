@@ -1,0 +1,1 @@
+//! The MapReduce API and task runtime of dfs.

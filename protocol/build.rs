@@ -1,0 +1,14 @@
+//! Compiles the wire messages, with no `protoc` to install.
+
+const FILES: [&str; 5] =
+    ["rpc.proto", "blocks.proto", "files.proto", "nodes.proto", "namenode.proto"];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let descriptors = protox::compile(FILES, ["proto"])?;
+    tonic_prost_build::configure()
+        .bytes(".")
+        .type_attribute(".dfs.BlockId", "#[derive(PartialOrd, Ord)]")
+        .compile_fds(descriptors)?;
+    Ok(())
+}

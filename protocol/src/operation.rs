@@ -1,0 +1,91 @@
+//! Pairs each request to a namenode with its reply.
+
+use crate::wire::{self, request};
+
+/// A request to a namenode.
+pub trait Operation: Into<request::Operation> + Send {
+    type Reply: prost::Message + Default;
+    /// Whether it must apply exactly once, and so needs a turn in a session. The others read, or
+    /// are harmless to repeat.
+    const TAKES_TURN: bool;
+}
+
+macro_rules! operations {
+    ($($name:ident => $reply:ident, $takes_turn:expr;)*) => {
+        $(
+            impl From<wire::$name> for request::Operation {
+                fn from(request: wire::$name) -> Self {
+                    Self::$name(request)
+                }
+            }
+
+            impl Operation for wire::$name {
+                type Reply = wire::$reply;
+                const TAKES_TURN: bool = $takes_turn;
+            }
+        )*
+
+        impl request::Operation {
+            /// The name of the request's message, for logs.
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name(_) => stringify!($name),)*
+                }
+            }
+        }
+    };
+}
+
+const ONCE: bool = true;
+const REPEATABLE: bool = false;
+
+operations! {
+    OpenSession => Session, REPEATABLE;
+    RenewSession => Nothing, REPEATABLE;
+    CloseSession => Nothing, REPEATABLE;
+    Stat => Status, REPEATABLE;
+    List => Listing, REPEATABLE;
+    Open => OpenedFile, REPEATABLE;
+    Locate => LocatedBlocks, REPEATABLE;
+    Mkdir => Nothing, ONCE;
+    Create => Writer, ONCE;
+    Append => Writer, ONCE;
+    Truncate => Truncated, ONCE;
+    AddBlock => WritableBlock, ONCE;
+    ReopenBlock => WritableBlock, ONCE;
+    Publish => Nothing, ONCE;
+    Abandon => Nothing, ONCE;
+    Rename => Nothing, ONCE;
+    Commit => Nothing, ONCE;
+    Delete => Nothing, ONCE;
+    Concat => Nothing, ONCE;
+    SetReplication => Nothing, ONCE;
+    SetAttributes => Nothing, ONCE;
+    EditAcl => Nothing, ONCE;
+    GetAcl => Acl, REPEATABLE;
+    SetXattr => Nothing, ONCE;
+    RemoveXattr => Nothing, ONCE;
+    GetXattrs => Xattrs, REPEATABLE;
+    SetQuota => Nothing, ONCE;
+    Summarize => Summary, REPEATABLE;
+    CheckAccess => Nothing, REPEATABLE;
+    Expunge => Nothing, REPEATABLE;
+    ReportReplica => Nothing, REPEATABLE;
+    WhoAmI => Caller, REPEATABLE;
+    CreateToken => NewToken, ONCE;
+    ListTokens => Tokens, REPEATABLE;
+    RevokeToken => Nothing, ONCE;
+    SetGroups => Nothing, ONCE;
+    ListUsers => Users, REPEATABLE;
+    Join => Joined, REPEATABLE;
+    Register => Registered, REPEATABLE;
+    Heartbeat => Orders, REPEATABLE;
+    BlockReport => Nothing, REPEATABLE;
+    ListNodes => Nodes, REPEATABLE;
+    AcquireLock => Nothing, ONCE;
+    GetLockNote => LockNote, REPEATABLE;
+    GetCallerTicket => Ticket, REPEATABLE;
+    CreateGrant => Grant, ONCE;
+    DrawToken => NewToken, ONCE;
+    DropGrant => Nothing, ONCE;
+}

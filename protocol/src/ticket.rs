@@ -1,0 +1,97 @@
+//! Expiring claims, sealed by the namenode with a key that it shares with datanodes.
+//!
+//! A ticket is encoded [`Claims`] followed by their keyed BLAKE3 hash.
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::wire::{Claims, LocalRead, claims::Grant};
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone)]
+pub struct TicketKey(pub [u8; 32]);
+
+impl TicketKey {
+    pub fn seal(&self, grant: Grant, expires_ms: u64) -> Bytes {
+        let claims = Claims { expires_ms, grant: Some(grant) };
+        let mut ticket = Vec::with_capacity(claims.encoded_len() + blake3::OUT_LEN);
+        claims.encode_raw(&mut ticket);
+        let seal = blake3::keyed_hash(&self.0, &ticket);
+        ticket.extend(seal.as_bytes());
+        ticket.into()
+    }
+
+    /// What a genuine, unexpired ticket grants.
+    pub fn open(&self, ticket: &[u8], now_ms: u64) -> Result<Grant> {
+        let (claims, seal) = ticket.split_last_chunk().ok_or_else(forged)?;
+        // `Hash` compares in constant time.
+        if blake3::keyed_hash(&self.0, claims) != *seal {
+            return Err(forged());
+        }
+        unexpired(claims, now_ms)
+    }
+
+    /// As [`open`](Self::open), for a request that OS user `uid` sent over a Unix socket.
+    pub fn open_local(&self, request: &LocalRead, uid: u32, now_ms: u64) -> Result<Grant> {
+        let seal = blake3::keyed_hash(&self.0, &request.claims);
+        if local_proof(seal.as_bytes(), uid) != request.proof[..] {
+            return Err(forged());
+        }
+        unexpired(&request.claims, now_ms)
+    }
+}
+
+impl LocalRead {
+    /// Proves that OS user `uid` has `ticket`, without giving the ticket away.
+    pub fn new(ticket: &Bytes, uid: u32) -> Result<Self> {
+        let (claims, seal) = ticket.split_last_chunk().ok_or_else(forged)?;
+        let proof = Bytes::copy_from_slice(local_proof(seal, uid).as_bytes());
+        Ok(Self { claims: ticket.slice_ref(claims), proof })
+    }
+}
+
+fn local_proof(seal: &[u8; 32], uid: u32) -> blake3::Hash {
+    blake3::keyed_hash(seal, &uid.to_le_bytes())
+}
+
+fn unexpired(claims: &[u8], now_ms: u64) -> Result<Grant> {
+    let claims = Claims::decode(claims)?;
+    if claims.expires_ms < now_ms {
+        let cause = "the ticket has expired; if it is new, the nodes' clocks disagree";
+        return Err(Error::new(ErrorKind::Unauthenticated, "", cause));
+    }
+    claims.grant.ok_or_else(forged)
+}
+
+fn forged() -> Error {
+    Error::new(ErrorKind::Unauthenticated, "", "the ticket was not issued by this cluster")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::BlockId;
+
+    const KEY: TicketKey = TicketKey([7; 32]);
+    const GRANT: Grant = Grant::Read(BlockId { epoch: 1, counter: 2 });
+
+    #[test]
+    fn only_a_whole_unexpired_ticket_of_this_key_opens() {
+        let ticket = KEY.seal(GRANT, 100);
+        assert_eq!(KEY.open(&ticket, 100).unwrap(), GRANT);
+        assert!(KEY.open(&ticket, 101).is_err());
+        assert!(TicketKey([8; 32]).open(&ticket, 0).is_err());
+        for at in 0..ticket.len() {
+            let mut changed = ticket.to_vec();
+            changed[at] ^= 1;
+            assert!(KEY.open(&changed, 0).is_err() && KEY.open(&ticket[..at], 0).is_err());
+        }
+    }
+
+    #[test]
+    fn a_local_proof_is_useless_to_another_os_user() {
+        let request = LocalRead::new(&KEY.seal(GRANT, 100), 1000).unwrap();
+        assert_eq!(KEY.open_local(&request, 1000, 0).unwrap(), GRANT);
+        assert!(KEY.open_local(&request, 1001, 0).is_err());
+    }
+}

@@ -1,0 +1,31 @@
+//! How the processes of a cluster talk: TLS identities, an RPC channel to namenodes, and QUIC
+//! streams to datanodes.
+//!
+//! Peers are trusted by certificate alone. A client pins the fingerprint of the cluster's root,
+//! and a node's certificate says its role and id, so no host name is ever checked.
+
+mod authority;
+mod credentials;
+mod link;
+pub mod local;
+pub mod quic;
+pub mod rpc;
+mod tls;
+
+pub use authority::{Authority, NodeIdentity};
+pub use credentials::{Credentials, JoinSecret};
+pub use link::NamenodeLink;
+pub use tls::Trust;
+
+use dfs_protocol::{Error, ErrorKind};
+
+/// Says why a server could not listen, and what to do about it.
+pub fn listen_error(address: impl std::fmt::Display, error: std::io::Error) -> Error {
+    if error.kind() == std::io::ErrorKind::AddrInUse {
+        let cause = "the port is taken; stop what is using it, or listen on another";
+        return Error::new(ErrorKind::Busy, address, cause);
+    }
+    let error = Error::from(error);
+    let cause = format!("cannot listen ({error}); choose an address of this host and a free port");
+    Error::new(error.kind(), address, cause)
+}

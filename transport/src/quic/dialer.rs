@@ -1,0 +1,121 @@
+//! Opens streams to datanodes, over connections that it keeps.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use dfs_protocol::wire::{NodeAddress, Role};
+use dfs_protocol::{NodeId, Result};
+use parking_lot::Mutex;
+use quinn::crypto::rustls::QuicClientConfig;
+use quinn::{Connection, Endpoint};
+use tokio::sync::OnceCell;
+
+use super::stream::lost;
+use super::{Service, Stream, socket, tuning};
+use crate::{NodeIdentity, Trust, tls};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(3);
+/// One task does a connection's crypto and one receives for a socket, so bulk streams are spread
+/// over up to this many of each.
+const MOST_LANES: usize = 4;
+
+/// One attempt to connect, shared by everyone who needs it.
+type Attempt = Arc<OnceCell<Result<Connection>>>;
+
+/// Sockets and connections are made on first use.
+pub struct Dialer {
+    crypto: Arc<QuicClientConfig>,
+    next_lane: AtomicUsize,
+    lanes: std::sync::OnceLock<usize>,
+    /// By lane, and by the address that the socket is bound to.
+    endpoints: Mutex<HashMap<(usize, SocketAddr), (Endpoint, u16)>>,
+    connections: Mutex<HashMap<(usize, NodeId), (String, Attempt)>>,
+}
+
+impl Dialer {
+    pub fn new(trust: &Trust) -> Result<Self> {
+        Ok(Self {
+            crypto: Arc::new(
+                trust.client_config(super::PROTOCOL)?.try_into().map_err(tls::failed)?,
+            ),
+            next_lane: AtomicUsize::new(0),
+            lanes: std::sync::OnceLock::new(),
+            endpoints: Mutex::default(),
+            connections: Mutex::default(),
+        })
+    }
+
+    /// A stream for a small exchange. These share a connection, and so packets.
+    pub async fn open(&self, node: &NodeAddress, service: Service) -> Result<Stream> {
+        self.open_on(0, node, service).await
+    }
+
+    /// A stream for a large transfer.
+    pub async fn open_bulk(&self, node: &NodeAddress, service: Service) -> Result<Stream> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let lanes = self.lanes.get_or_init(|| cores().min(MOST_LANES));
+        self.open_on(self.next_lane.fetch_add(1, Ordering::Relaxed) % lanes, node, service).await
+    }
+
+    /// Tells every peer that this process is done, so that none waits for it to time out.
+    pub fn close(&self) {
+        self.connections.lock().clear();
+        self.endpoints
+            .lock()
+            .drain()
+            .for_each(|(_, (endpoint, _))| endpoint.close(0u32.into(), b""));
+    }
+
+    async fn open_on(&self, lane: usize, node: &NodeAddress, service: Service) -> Result<Stream> {
+        let attempt = self.attempt(lane, node);
+        let connect = || async {
+            let connecting =
+                tokio::time::timeout(CONNECT_LIMIT, Box::pin(self.connect(lane, node)));
+            connecting.await.unwrap_or_else(|_| Err(lost("no answer over UDP")))
+        };
+        let connection = attempt.get_or_init(connect).await.clone()?;
+        Ok(Stream::new(connection.open_bi().await.map_err(lost)?, Some(service as u8)))
+    }
+
+    fn attempt(&self, lane: usize, node: &NodeAddress) -> Attempt {
+        let is_usable = |attempt: &Attempt| match attempt.get() {
+            Some(outcome) => {
+                outcome.as_ref().is_ok_and(|connection| connection.close_reason().is_none())
+            }
+            None => true,
+        };
+        let mut connections = self.connections.lock();
+        let (address, attempt) = connections.entry((lane, NodeId(node.id))).or_default();
+        if *address != node.address || !is_usable(attempt) {
+            (*address, *attempt) = (node.address.clone(), Attempt::default());
+        }
+        attempt.clone()
+    }
+
+    async fn connect(&self, lane: usize, node: &NodeAddress) -> Result<Connection> {
+        // Nodes listen on IPv4 by default, so that is the better guess for a name with both.
+        let peer = tokio::net::lookup_host(&node.address)
+            .await
+            .map_err(lost)?
+            .min_by_key(SocketAddr::is_ipv6);
+        let peer = peer.ok_or_else(|| lost("the host name has no address"))?;
+        let (endpoint, largest_packet) = self.endpoint(lane, tuning::any_address_for(peer))?;
+        let mut config = quinn::ClientConfig::new(self.crypto.clone());
+        config.transport_config(tuning::for_peer(peer, largest_packet));
+        let name = NodeIdentity { role: Role::Datanode, id: NodeId(node.id) }.server_name();
+        endpoint.connect_with(config, peer, &name).map_err(lost)?.await.map_err(lost)
+    }
+
+    fn endpoint(&self, lane: usize, local: SocketAddr) -> Result<(Endpoint, u16)> {
+        let mut endpoints = self.endpoints.lock();
+        if let Some(known) = endpoints.get(&(lane, local)) {
+            return Ok(known.clone());
+        }
+        let bound = socket::endpoint(local, quinn::EndpointConfig::default(), None)?;
+        endpoints.insert((lane, local), bound.clone());
+        Ok(bound)
+    }
+}

@@ -1,0 +1,23 @@
+//! Streams to datanodes. One UDP port serves every [`Service`] of a node.
+
+mod dialer;
+mod listener;
+mod socket;
+mod stream;
+mod tuning;
+
+pub use dialer::Dialer;
+pub use listener::{Incoming, Listener};
+pub use stream::{Receiver, Sender, Stream};
+
+/// Carries the version of everything that is said over QUIC.
+const PROTOCOL: &[u8] = b"dfs/1";
+
+/// What a stream is for: its first byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Blocks = 1,
+    /// A compute worker: tasks to run, and map output to fetch.
+    Worker = 2,
+    Coordinator = 3,
+}

@@ -1,0 +1,87 @@
+//! A UDP socket that lets quinn use packets of up to 64 KiB.
+
+use std::io::{self, IoSliceMut};
+use std::net::{SocketAddr, UdpSocket};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use quinn::udp::{RecvMeta, Transmit};
+use quinn::{AsyncUdpSocket, Endpoint, EndpointConfig, Runtime, TokioRuntime, UdpPoller};
+use rustix::net::sockopt;
+
+/// The most that the kernel takes in one send, or hands over in one receive.
+const DATAGRAM_BYTES: usize = 65_507;
+const BUFFER_BYTES: usize = 8 << 20;
+/// A burst of this many packets must fit the receive buffer, or large packets are mostly lost.
+const BUFFERED_PACKETS: usize = 32;
+
+/// Binds an endpoint, and says the largest packet that it takes.
+pub(super) fn endpoint(
+    address: SocketAddr,
+    mut config: EndpointConfig,
+    server: Option<quinn::ServerConfig>,
+) -> io::Result<(Endpoint, u16)> {
+    let socket = UdpSocket::bind(address)?;
+    sockopt::set_socket_recv_buffer_size(&socket, BUFFER_BYTES)?;
+    sockopt::set_socket_send_buffer_size(&socket, BUFFER_BYTES)?;
+    // The kernel clamps the size to `net.core.rmem_max`.
+    let largest_packet =
+        (sockopt::socket_recv_buffer_size(&socket)? / BUFFERED_PACKETS).clamp(1472, 65_000);
+    config.max_udp_payload_size(largest_packet as u16).map_err(io::Error::other)?;
+    let socket =
+        Arc::new(LargePackets { inner: TokioRuntime.wrap_udp_socket(socket)?, largest_packet });
+    let endpoint =
+        Endpoint::new_with_abstract_socket(config, server, socket, Arc::new(TokioRuntime))?;
+    Ok((endpoint, largest_packet as u16))
+}
+
+#[derive(Debug)]
+struct LargePackets {
+    inner: Arc<dyn AsyncUdpSocket>,
+    largest_packet: usize,
+}
+
+impl AsyncUdpSocket for LargePackets {
+    /// quinn batches ten packets whatever their size, and the kernel drops a batch over 64 KiB.
+    fn try_send(&self, transmit: &Transmit) -> io::Result<()> {
+        let Some(packet) = transmit.segment_size else { return self.inner.try_send(transmit) };
+        // After a `WouldBlock` the earlier parts are sent again, which the peer ignores.
+        transmit.contents.chunks((DATAGRAM_BYTES / packet).max(1) * packet).try_for_each(
+            |contents| {
+                let segment_size = (contents.len() > packet).then_some(packet);
+                self.inner.try_send(&Transmit { contents, segment_size, ..*transmit })
+            },
+        )
+    }
+
+    /// quinn reserves this many packets for each receive, so its usual 64 would waste 130 MB.
+    fn max_receive_segments(&self) -> usize {
+        usize::from(u16::MAX).div_ceil(self.largest_packet)
+    }
+
+    fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
+        self.inner.clone().create_io_poller()
+    }
+
+    fn poll_recv(
+        &self,
+        context: &mut Context,
+        buffers: &mut [IoSliceMut<'_>],
+        meta: &mut [RecvMeta],
+    ) -> Poll<io::Result<usize>> {
+        self.inner.poll_recv(context, buffers, meta)
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.inner.local_addr()
+    }
+
+    fn max_transmit_segments(&self) -> usize {
+        self.inner.max_transmit_segments()
+    }
+
+    fn may_fragment(&self) -> bool {
+        self.inner.may_fragment()
+    }
+}

@@ -1,0 +1,147 @@
+//! The two halves of a stream: length-prefixed messages, with raw bytes between them.
+
+use std::fmt::Display;
+
+use bytes::{BufMut, Bytes, BytesMut};
+use dfs_protocol::wire::Answer;
+use dfs_protocol::{Error, Result, limits};
+use prost::Message;
+
+pub struct Stream {
+    pub sender: Sender,
+    pub receiver: Receiver,
+}
+
+impl Stream {
+    /// `opening` goes out ahead of the first message.
+    pub(super) fn new(
+        (send, recv): (quinn::SendStream, quinn::RecvStream),
+        opening: Option<u8>,
+    ) -> Self {
+        Self { sender: Sender { inner: send, opening, finished: false }, receiver: Receiver(recv) }
+    }
+
+    /// Sends the only request of this stream, and reads the first answer.
+    pub async fn request<R: Message + Default>(&mut self, request: &impl Message) -> Result<R> {
+        self.sender.message(request).await?;
+        self.sender.finish();
+        self.receiver.answer().await
+    }
+}
+
+/// Dropping it without [`finish`](Self::finish) resets the stream, so that an abandoned transfer
+/// never looks complete. No method is cancel safe.
+pub struct Sender {
+    inner: quinn::SendStream,
+    opening: Option<u8>,
+    finished: bool,
+}
+
+impl Sender {
+    pub async fn message(&mut self, message: &impl Message) -> Result<()> {
+        self.message_and_bytes(message, &[]).await
+    }
+
+    /// A message and the bytes after it, in as few packets as they fit.
+    pub async fn message_and_bytes(
+        &mut self,
+        message: &impl Message,
+        pieces: &[Bytes],
+    ) -> Result<()> {
+        let length = message.encoded_len();
+        let mut frame = BytesMut::with_capacity(5 + length);
+        frame.extend(self.opening.take());
+        frame.put_u32_le(length as u32);
+        message.encode_raw(&mut frame);
+        let mut all: Vec<_> =
+            std::iter::once(frame.freeze()).chain(pieces.iter().cloned()).collect();
+        self.inner.write_all_chunks(&mut all).await.map_err(lost)
+    }
+
+    /// A reply or a failure, for [`Receiver::answer`].
+    pub async fn answer(&mut self, outcome: Result<impl Message>) -> Result<()> {
+        self.message(&Answer::new(0, outcome.map(|reply| reply.encode_to_vec().into()))).await
+    }
+
+    pub async fn bytes(&mut self, bytes: Bytes) -> Result<()> {
+        self.inner.write_chunk(bytes).await.map_err(lost)
+    }
+
+    /// Ends the stream. What was sent is still delivered after a drop.
+    pub fn finish(&mut self) {
+        self.finished = true;
+        self.inner.finish().ok();
+    }
+
+    /// Waits until the peer has everything after a finish, has stopped reading, or is gone.
+    pub async fn closed(&mut self) {
+        self.inner.stopped().await.ok();
+    }
+}
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        if !self.finished {
+            self.inner.reset(0u32.into()).ok();
+        }
+    }
+}
+
+/// A stream that ends early is an error. Only [`piece`](Self::piece) is cancel safe.
+pub struct Receiver(quinn::RecvStream);
+
+impl Receiver {
+    pub async fn message<M: Message + Default>(&mut self) -> Result<M> {
+        let mut length = [0; 4];
+        self.fill(&mut length).await?;
+        let length = u32::from_le_bytes(length) as usize;
+        if length > limits::MESSAGE_BYTES {
+            return Err(Error::corrupt("", format!("the peer sent a message of {length} bytes")));
+        }
+        Ok(M::decode(self.bytes(length).await?)?)
+    }
+
+    /// The reply or the failure that [`Sender::answer`] sent.
+    pub async fn answer<M: Message + Default>(&mut self) -> Result<M> {
+        self.message::<Answer>().await?.decode_reply()
+    }
+
+    /// The next bytes, up to `limit`, without a copy.
+    pub async fn piece(&mut self, limit: usize) -> Result<Bytes> {
+        let piece = self.0.read_chunk(limit, true).await.map_err(lost)?;
+        Ok(piece.ok_or_else(|| lost("the stream ended early"))?.bytes)
+    }
+
+    /// Exactly `length` bytes as they arrived, without a copy.
+    pub async fn pieces(&mut self, mut length: usize) -> Result<Vec<Bytes>> {
+        let mut pieces = Vec::new();
+        while length > 0 {
+            let piece = self.piece(length).await?;
+            length -= piece.len();
+            pieces.push(piece);
+        }
+        Ok(pieces)
+    }
+
+    /// Exactly `length` bytes. Memory is taken only as they arrive.
+    pub async fn bytes(&mut self, length: usize) -> Result<Bytes> {
+        let mut pieces = self.pieces(length).await?;
+        Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() })
+    }
+
+    pub async fn fill(&mut self, buffer: &mut [u8]) -> Result<()> {
+        self.0.read_exact(buffer).await.map_err(lost)
+    }
+
+    /// Waits for the peer's finish. Dropping a receiver before it costs the peer a packet.
+    pub async fn end(&mut self) -> Result<()> {
+        match self.0.read_chunk(1, true).await.map_err(lost)? {
+            None => Ok(()),
+            Some(_) => Err(Error::corrupt("", "the peer sent more than expected")),
+        }
+    }
+}
+
+pub(super) fn lost(cause: impl Display) -> Error {
+    Error::unavailable("", cause)
+}

@@ -1,0 +1,152 @@
+//! The calling end: one connection, with no retries.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use dfs_protocol::wire::rpc_client::RpcClient;
+use dfs_protocol::wire::{Answer, Call};
+use dfs_protocol::{Error, ErrorKind, Result, limits};
+use futures_util::future::BoxFuture;
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::sync::{mpsc, oneshot};
+use tokio_rustls::TlsConnector;
+
+use crate::Trust;
+use crate::authority::ANY_NAMENODE;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+const PING_AFTER: Duration = Duration::from_secs(2);
+const PING_LIMIT: Duration = Duration::from_secs(8);
+
+/// Opens channels to the namenodes of one cluster.
+#[derive(Clone)]
+pub struct Connector(TlsConnector);
+
+impl Connector {
+    pub fn new(trust: &Trust) -> Result<Self> {
+        Ok(Self(Arc::new(trust.client_config(super::HTTP2)?).into()))
+    }
+
+    pub async fn connect(&self, address: &str) -> Result<Channel> {
+        let connecting = tokio::time::timeout(CONNECT_LIMIT, self.handshake(address));
+        let requests = connecting.await.map_err(io::Error::from).flatten().map_err(|error| {
+            match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                Some(rustls::Error::InvalidCertificate(_)) => {
+                    let cause = "this is not a namenode of the cluster with the given fingerprint";
+                    Error::new(ErrorKind::Unauthenticated, address, cause)
+                }
+                _ => Error::unavailable(address, Error::from(error)),
+            }
+        })?;
+        Ok(Channel::start(address, requests))
+    }
+
+    async fn handshake(&self, address: &str) -> io::Result<SendRequest<tonic::body::Body>> {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        let stream =
+            self.0.connect(ANY_NAMENODE.try_into().map_err(io::Error::other)?, socket).await?;
+        let (requests, connection) = Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_AFTER)
+            .keep_alive_timeout(PING_LIMIT)
+            .max_frame_size(super::FRAME_BYTES)
+            .initial_stream_window_size(super::WINDOW_BYTES)
+            .initial_connection_window_size(super::WINDOW_BYTES)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(io::Error::other)?;
+        tokio::spawn(connection);
+        Ok(requests)
+    }
+}
+
+/// A connection that many tasks call through at once. It closes when the last clone is dropped.
+#[derive(Clone)]
+pub struct Channel {
+    address: Arc<str>,
+    calls: mpsc::UnboundedSender<Call>,
+    /// `None` once the connection has ended.
+    waiting: Arc<Mutex<Option<Waiting>>>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    last_id: u64,
+    callers: HashMap<u64, oneshot::Sender<Answer>>,
+}
+
+impl Channel {
+    fn start(address: &str, requests: SendRequest<tonic::body::Body>) -> Self {
+        let (calls, mut outgoing) = mpsc::unbounded_channel();
+        let waiting = Arc::new(Mutex::new(Some(Waiting::default())));
+        let channel = Self { address: address.into(), calls, waiting: waiting.clone() };
+        tokio::spawn(async move {
+            let origin = http::Uri::from_static("https://namenode.dfs");
+            let mut client = RpcClient::with_origin(Http2(requests), origin)
+                .max_decoding_message_size(limits::MESSAGE_BYTES);
+            let outgoing =
+                futures_util::stream::poll_fn(move |context| outgoing.poll_recv(context));
+            if let Ok(mut answers) = client.calls(outgoing).await {
+                while let Ok(Some(answer)) = answers.get_mut().message().await {
+                    let caller = waiting
+                        .lock()
+                        .as_mut()
+                        .and_then(|waiting| waiting.callers.remove(&answer.id));
+                    if let Some(caller) = caller {
+                        caller.send(answer).ok();
+                    }
+                }
+            }
+            waiting.lock().take();
+        });
+        channel
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.waiting.lock().is_some()
+    }
+
+    /// Stops using the connection, and fails the calls that wait on it.
+    pub fn close(&self) {
+        self.waiting.lock().take();
+    }
+
+    /// Fails only if the connection ends first. If cancelled, the call may still be served.
+    pub async fn call(&self, body: Bytes) -> Result<Answer> {
+        let (caller, answer) = oneshot::channel();
+        let id = self.waiting.lock().as_mut().map(move |waiting| {
+            waiting.last_id += 1;
+            waiting.callers.insert(waiting.last_id, caller);
+            waiting.last_id
+        });
+        if id.is_some_and(|id| self.calls.send(Call { id, body }).is_err()) {
+            self.close();
+        }
+        answer.await.map_err(|_| Error::unavailable(&self.address, "the connection was lost"))
+    }
+}
+
+/// Lets tonic use one hyper connection directly, without the task that its own channel adds.
+struct Http2(SendRequest<tonic::body::Body>);
+
+impl tonic::codegen::Service<http::Request<tonic::body::Body>> for Http2 {
+    type Response = http::Response<hyper::body::Incoming>;
+    type Error = hyper::Error;
+    type Future = BoxFuture<'static, hyper::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<hyper::Result<()>> {
+        self.0.poll_ready(context)
+    }
+
+    fn call(&mut self, request: http::Request<tonic::body::Body>) -> Self::Future {
+        Box::pin(self.0.send_request(request))
+    }
+}

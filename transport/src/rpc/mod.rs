@@ -1,0 +1,11 @@
+//! Calls over one long two-way tonic stream, on TLS over TCP. Bodies are opaque here.
+
+mod channel;
+mod server;
+
+pub use channel::{Channel, Connector};
+pub use server::{Handler, Peer, Responder, serve};
+
+const HTTP2: &[u8] = b"h2";
+const WINDOW_BYTES: u32 = 4 << 20;
+const FRAME_BYTES: u32 = 256 << 10;

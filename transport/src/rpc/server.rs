@@ -1,0 +1,158 @@
+//! The serving end.
+
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use dfs_protocol::wire::rpc_server::{Rpc, RpcServer};
+use dfs_protocol::wire::{Answer, Call};
+use dfs_protocol::{Error, Result, limits};
+use futures_util::Stream;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::{Credentials, NodeIdentity, tls};
+
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+const PING_AFTER: Duration = Duration::from_secs(60);
+/// A connection's calls are not read while this many are unanswered, or their answers unsent.
+const CALLS_IN_FLIGHT: usize = 256;
+
+/// The other end of a connection.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    pub address: SocketAddr,
+    /// Present if it showed a certificate of this cluster.
+    pub node: Option<NodeIdentity>,
+}
+
+/// Serves calls.
+pub trait Handler: Send + Sync + 'static {
+    /// Runs on the connection's task, so that a quick answer costs no hand-off. Slow work takes
+    /// `responder` elsewhere.
+    fn handle(self: &Arc<Self>, peer: Peer, body: Bytes, responder: Responder);
+}
+
+/// Answers one call, from any thread. If dropped, it answers with a failure.
+pub struct Responder {
+    id: u64,
+    slot: Option<OwnedSemaphorePermit>,
+    answers: mpsc::UnboundedSender<(Answer, OwnedSemaphorePermit)>,
+}
+
+impl Responder {
+    /// Sends an encoded reply, or a failure.
+    pub fn respond(mut self, outcome: Result<Bytes>) {
+        self.send(outcome);
+    }
+
+    fn send(&mut self, outcome: Result<Bytes>) {
+        if let Some(slot) = self.slot.take() {
+            self.answers.send((Answer::new(self.id, outcome), slot)).ok();
+        }
+    }
+}
+
+impl Drop for Responder {
+    fn drop(&mut self) {
+        if self.slot.is_some() {
+            self.send(Err(Error::new(
+                dfs_protocol::ErrorKind::NotLeader,
+                "",
+                "the namenode is stopping",
+            )));
+        }
+    }
+}
+
+/// Serves until the future is dropped, which closes every connection.
+pub async fn serve<H: Handler>(
+    listener: TcpListener,
+    own: &Credentials,
+    handler: Arc<H>,
+) -> Result<()> {
+    let acceptor = TlsAcceptor::from(Arc::new(tls::server_config(own, super::HTTP2)?));
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((socket, address)) => {
+                    let serving = serve_connection(socket, address, acceptor.clone(), handler.clone());
+                    connections.spawn(async move {
+                        if let Err(error) = serving.await {
+                            tracing::debug!(%address, %error, "connection ended");
+                        }
+                    });
+                }
+                Err(error) => {
+                    // Out of descriptors, most likely: connections must end before another fits.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            },
+            Some(_) = connections.join_next() => {}
+        }
+    }
+}
+
+async fn serve_connection<H: Handler>(
+    socket: TcpStream,
+    address: SocketAddr,
+    acceptor: TlsAcceptor,
+    handler: Arc<H>,
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    socket.set_nodelay(true)?;
+    let stream = tokio::time::timeout(HANDSHAKE_LIMIT, acceptor.accept(socket)).await??;
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+    let peer = Peer { address, node: certificate.and_then(NodeIdentity::of) };
+    let service =
+        RpcServer::new(Service { peer, handler }).max_decoding_message_size(limits::MESSAGE_BYTES);
+    hyper::server::conn::http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .keep_alive_interval(PING_AFTER)
+        .max_concurrent_streams(1)
+        .max_frame_size(super::FRAME_BYTES)
+        .initial_stream_window_size(super::WINDOW_BYTES)
+        .initial_connection_window_size(super::WINDOW_BYTES)
+        .auto_date_header(false)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
+        .await?;
+    Ok(())
+}
+
+struct Service<H> {
+    peer: Peer,
+    handler: Arc<H>,
+}
+
+#[tonic::async_trait]
+impl<H: Handler> Rpc for Service<H> {
+    type CallsStream = Pin<Box<dyn Stream<Item = Result<Answer, Status>> + Send>>;
+
+    async fn calls(
+        &self,
+        request: Request<Streaming<Call>>,
+    ) -> Result<Response<Self::CallsStream>, Status> {
+        let (answers, mut outgoing) = mpsc::unbounded_channel();
+        let (mut calls, peer, handler) = (request.into_inner(), self.peer, self.handler.clone());
+        tokio::spawn(async move {
+            let slots = Arc::new(Semaphore::new(CALLS_IN_FLIGHT));
+            while let Ok(Some(Call { id, body })) = calls.message().await {
+                let slot = slots.clone().acquire_owned().await.ok();
+                handler.handle(peer, body, Responder { id, slot, answers: answers.clone() });
+            }
+        });
+        let stream = futures_util::stream::poll_fn(move |context| {
+            outgoing.poll_recv(context).map(|next| next.map(|(answer, _slot)| Ok(answer)))
+        });
+        Ok(Response::new(Box::pin(stream)))
+    }
+}

@@ -1,0 +1,128 @@
+//! TLS 1.3 configurations for both TCP and QUIC.
+
+use std::sync::{Arc, LazyLock};
+
+use dfs_protocol::{Error, ErrorKind, Fingerprint, Result};
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::{self as provider, cipher_suite, kx_group};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
+
+use crate::Credentials;
+
+static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    Arc::new(CryptoProvider {
+        cipher_suites: vec![cipher_suite::TLS13_AES_128_GCM_SHA256],
+        kx_groups: vec![kx_group::X25519],
+        ..provider::default_provider()
+    })
+});
+
+/// Which cluster a process trusts, and the certificate that it shows, if it is a node.
+#[derive(Clone)]
+pub struct Trust {
+    fingerprint: Fingerprint,
+    credentials: Option<Credentials>,
+}
+
+impl Trust {
+    pub fn client(fingerprint: Fingerprint) -> Self {
+        Self { fingerprint, credentials: None }
+    }
+
+    pub fn node(credentials: &Credentials) -> Self {
+        Self { fingerprint: credentials.fingerprint(), credentials: Some(credentials.clone()) }
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.fingerprint
+    }
+
+    pub(crate) fn client_config(&self, protocol: &[u8]) -> Result<ClientConfig> {
+        let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])
+            .map_err(failed)?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(PinnedRoot(self.fingerprint)));
+        let mut config = match &self.credentials {
+            Some(own) => builder.with_client_auth_cert(own.chain(), own.key()).map_err(failed)?,
+            None => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols = vec![protocol.into()];
+        config.resumption = rustls::client::Resumption::disabled();
+        Ok(config)
+    }
+}
+
+/// Peers without a certificate are let in, and must show a token or a ticket with each request.
+pub(crate) fn server_config(own: &Credentials, protocol: &[u8]) -> Result<ServerConfig> {
+    let roots = roots(own.root().into()).map_err(failed)?;
+    let clients = WebPkiClientVerifier::builder_with_provider(roots, PROVIDER.clone());
+    let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
+        .with_protocol_versions(&[&rustls::version::TLS13])
+        .map_err(failed)?
+        .with_client_cert_verifier(clients.allow_unauthenticated().build().map_err(failed)?)
+        .with_single_cert(own.chain(), own.key())
+        .map_err(failed)?;
+    config.alpn_protocols = vec![protocol.into()];
+    config.send_tls13_tickets = 0;
+    Ok(config)
+}
+
+fn roots(root: CertificateDer<'_>) -> Result<Arc<RootCertStore>, rustls::Error> {
+    let mut roots = RootCertStore::empty();
+    roots.add(root)?;
+    Ok(Arc::new(roots))
+}
+
+pub(crate) fn failed(error: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Other, "TLS", error)
+}
+
+/// Finds the root with the right fingerprint in the server's chain, and verifies as usual from it.
+#[derive(Debug)]
+struct PinnedRoot(Fingerprint);
+
+impl ServerCertVerifier for PinnedRoot {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        rest: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let root = rest.iter().find(|certificate| Fingerprint::of(certificate) == self.0);
+        let root = root.ok_or(rustls::CertificateError::UnknownIssuer)?;
+        WebPkiServerVerifier::builder_with_provider(roots(root.clone())?, PROVIDER.clone())
+            .build()
+            .map_err(|error| rustls::Error::General(error.to_string()))?
+            .verify_server_cert(own, &[], name, ocsp, now)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Err(rustls::PeerIncompatible::Tls12NotOffered.into())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        let algorithms = &PROVIDER.signature_verification_algorithms;
+        rustls::crypto::verify_tls13_signature(message, certificate, signature, algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        vec![SignatureScheme::ED25519]
+    }
+}

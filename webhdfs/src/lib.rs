@@ -1,0 +1,1 @@
+//! The WebHDFS gateway of dfs.
