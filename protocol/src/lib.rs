@@ -10,6 +10,7 @@ pub mod limits;
 mod mode;
 mod operation;
 mod path;
+pub mod pieces;
 pub mod settings;
 pub mod ticket;
 

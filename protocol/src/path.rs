@@ -39,12 +39,18 @@ impl DfsPath {
 
     /// This path with one more name.
     pub fn join(&self, name: &str) -> Result<Self> {
+        self.child(name)?.within_limits()
+    }
+
+    /// As [`join`](Self::join), for an entry that exists: a rename above it may have put its
+    /// path past the limits, and it must still be listed.
+    pub fn child(&self, name: &str) -> Result<Self> {
         let mut path = String::with_capacity(self.0.len() + 1 + name.len());
         path.push_str(self.prefix());
         path.push('/');
         path.push_str(name);
         check_name(name).map_err(|error| error.about(&path))?;
-        Self(path).within_limits()
+        Ok(Self(path))
     }
 
     /// This path with a relative one after it, under the rules of [`parse`](Self::parse).

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use dfs_protocol::wire::Answer;
-use dfs_protocol::{Error, Result, limits};
+use dfs_protocol::{Error, Result, limits, pieces};
 use prost::Message;
 
 pub struct Stream {
@@ -125,8 +125,7 @@ impl Receiver {
 
     /// Exactly `length` bytes. Memory is taken only as they arrive.
     pub async fn bytes(&mut self, length: usize) -> Result<Bytes> {
-        let mut pieces = self.pieces(length).await?;
-        Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() })
+        self.pieces(length).await.map(pieces::join)
     }
 
     pub async fn fill(&mut self, buffer: &mut [u8]) -> Result<()> {

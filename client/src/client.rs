@@ -1,0 +1,198 @@
+//! A connection to one cluster, and the identity that calls are made with.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use dfs_protocol::wire::Request;
+use dfs_protocol::{Error, ErrorKind, Fingerprint, Operation, Result, Settings, limits, settings};
+use dfs_transport::quic::Dialer;
+use dfs_transport::{Credentials, NamenodeLink, Trust};
+use tokio::sync::Semaphore;
+
+use crate::Config;
+use crate::read::Datanodes;
+use crate::session::{Session, Sessions};
+
+/// Bytes that all of a client's writers may hold until they are synced, beyond a packet each.
+const WRITE_BUDGET_BYTES: usize = 64 << 20;
+/// Bytes that all of a client's readers may fetch ahead, beyond a segment each.
+const READ_BUDGET_BYTES: usize = 32 * limits::PACKET_BYTES;
+
+/// A handle to a cluster. Clones are cheap, and share connections. It needs a tokio runtime.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) shared: Arc<Shared>,
+    /// The parts of a request that say who is calling.
+    caller: Arc<Request>,
+    pub(crate) defaults: Arc<Defaults>,
+}
+
+pub(crate) struct Shared {
+    link: Arc<NamenodeLink>,
+    sessions: Sessions,
+    pub datanodes: Datanodes,
+    pub write_budget: Arc<Semaphore>,
+    pub read_budget: Arc<Semaphore>,
+}
+
+/// The settings, with those that every call needs already parsed.
+pub(crate) struct Defaults {
+    settings: Settings,
+    pub block_size: u64,
+    pub replication: u32,
+    pub umask: u32,
+    pub short_circuit: bool,
+    pub preferred_node: u64,
+}
+
+impl Defaults {
+    fn new(settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            settings: settings.clone(),
+            block_size: settings.get(&settings::BLOCK_SIZE),
+            replication: settings.get(&settings::REPLICATION),
+            umask: settings.get(&settings::UMASK),
+            short_circuit: settings.get(&settings::SHORT_CIRCUIT),
+            preferred_node: settings.get(&settings::PREFERRED_NODE),
+        })
+    }
+}
+
+impl Client {
+    /// A client that connects on its first call.
+    pub fn new(config: &Config) -> Result<Self> {
+        let trust = Trust::client(config.fingerprint);
+        let link = NamenodeLink::new(
+            &config.namenodes,
+            &trust,
+            config.settings.get(&settings::RETRY_WINDOW),
+        )?;
+        Ok(Self::on(link, &trust, &config.settings)?.with_token(&config.token))
+    }
+
+    /// As [`new`](Self::new), but fails now if the cluster is down or the token is refused.
+    pub async fn connect(config: &Config) -> Result<Self> {
+        let client = Self::new(config)?;
+        client.whoami().await?;
+        Ok(client)
+    }
+
+    /// A client for a datanode or a gateway, known by its certificate.
+    pub fn for_node(namenodes: &[String], own: &Credentials, settings: &Settings) -> Result<Self> {
+        let trust = Trust::node(own);
+        let link = NamenodeLink::new(namenodes, &trust, settings.get(&settings::RETRY_WINDOW))?;
+        Self::on(link.patient(), &trust, settings)
+    }
+
+    fn on(link: NamenodeLink, trust: &Trust, settings: &Settings) -> Result<Self> {
+        let link = Arc::new(link);
+        let shared = Shared {
+            sessions: Sessions::new(link.clone()),
+            link,
+            datanodes: Datanodes::new(trust)?,
+            write_budget: Arc::new(Semaphore::new(WRITE_BUDGET_BYTES)),
+            read_budget: Arc::new(Semaphore::new(READ_BUDGET_BYTES)),
+        };
+        Ok(Self {
+            shared: Arc::new(shared),
+            caller: Arc::default(),
+            defaults: Defaults::new(settings),
+        })
+    }
+
+    /// The same connections, calling as the holder of `token`.
+    #[must_use]
+    pub fn with_token(&self, token: &str) -> Self {
+        // An empty token would leave the connection's certificate to speak for the caller.
+        let token = if token.is_empty() { "none" } else { token };
+        self.with_caller(|caller| {
+            caller.token = Bytes::copy_from_slice(token.as_bytes());
+            caller.as_user.clear();
+        })
+    }
+
+    /// The same connections, calling as `user`. Only a gateway is believed.
+    #[must_use]
+    pub fn as_user(&self, user: &str) -> Self {
+        self.with_caller(|caller| caller.as_user = user.into())
+    }
+
+    /// The same connections, with other defaults for files.
+    #[must_use]
+    pub fn with_settings(&self, settings: &Settings) -> Self {
+        Self { defaults: Defaults::new(settings), ..self.clone() }
+    }
+
+    pub(crate) fn with_caller(&self, change: impl FnOnce(&mut Request)) -> Self {
+        let mut caller = Request::clone(&self.caller);
+        change(&mut caller);
+        Self { caller: Arc::new(caller), ..self.clone() }
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> &Settings {
+        &self.defaults.settings
+    }
+
+    /// Identifies the cluster.
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.shared.datanodes.cluster
+    }
+
+    /// Opens QUIC streams to datanodes, for the parts of dfs that are built on this library.
+    pub fn dialer(&self) -> &Dialer {
+        &self.shared.datanodes.dialer
+    }
+
+    /// Ends the session of this client and its clones, which abandons their open writers.
+    /// Call it before a process exits; otherwise the namenode waits for the session to expire.
+    pub async fn close(&self) {
+        self.dialer().close();
+        self.shared.sessions.close().await;
+    }
+
+    /// Sends any request of the wire protocol. A change applies once, even if it is retried.
+    pub async fn call<O: Operation + Clone>(&self, operation: O) -> Result<O::Reply> {
+        if !O::TAKES_TURN {
+            return self.shared.link.call_with(Request::clone(&self.caller), operation).await;
+        }
+        Ok(self.change(operation).await?.0)
+    }
+
+    /// Makes a change, and says which session it was made in.
+    pub(crate) async fn change<O: Operation + Clone>(
+        &self,
+        operation: O,
+    ) -> Result<(O::Reply, Arc<Session>)> {
+        let mut may_retry = true;
+        loop {
+            let session = self.shared.sessions.current(&self.caller).await?;
+            match self.change_in(&session, operation.clone()).await {
+                // It was not applied, so it can be sent again in a new session.
+                Err(error) if error.kind() == ErrorKind::SessionExpired && may_retry => {
+                    may_retry = false
+                }
+                outcome => return outcome.map(|reply| (reply, session)),
+            }
+        }
+    }
+
+    pub(crate) async fn change_in<O: Operation>(
+        &self,
+        session: &Session,
+        operation: O,
+    ) -> Result<O::Reply> {
+        let turn = session.take_turn().await;
+        let request = Request { turn: Some(turn.to_wire()), ..Request::clone(&self.caller) };
+        let outcome = self.shared.link.call_with(request, operation).await;
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::SessionExpired) {
+            session.ended.cancel();
+        }
+        outcome
+    }
+}
+
+/// The result of one of our own tasks, which only a stopping runtime cancels.
+pub(crate) fn joined<T>(outcome: Result<Result<T>, tokio::task::JoinError>) -> Result<T> {
+    outcome.unwrap_or_else(|error| Err(Error::new(ErrorKind::Other, "", error)))
+}

@@ -1,0 +1,148 @@
+//! `client.toml`: where a cluster is, and who the caller is.
+
+use std::path::{Path, PathBuf};
+use std::{env, fmt, fs};
+
+use dfs_protocol::settings::Source;
+use dfs_protocol::{Context, Error, ErrorKind, Fingerprint, Result, Settings};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+
+/// What a [`Client`](crate::Client) needs.
+#[derive(Clone)]
+pub struct Config {
+    /// `HOST:PORT` of each namenode.
+    pub namenodes: Vec<String>,
+    /// Identifies the cluster, so that the token is shown to no one else.
+    pub fingerprint: Fingerprint,
+    /// Identifies the user.
+    pub token: String,
+    /// Defaults for files and jobs.
+    pub settings: Settings,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    version: Option<u32>,
+    namenodes: Vec<String>,
+    fingerprint: String,
+    #[serde(default)]
+    token: String,
+    #[serde(default)]
+    settings: toml::Table,
+}
+
+impl Config {
+    /// The name of the file in a cluster's directory.
+    pub const FILE_NAME: &str = "client.toml";
+
+    /// `~/.dfs`, which holds the user's configuration and the default local cluster.
+    pub fn default_dir() -> Result<PathBuf> {
+        let home = env::home_dir()
+            .ok_or_else(|| Error::invalid("HOME", "not set; set it, or DFS_CONFIG"))?;
+        Ok(home.join(".dfs"))
+    }
+
+    /// `$DFS_CONFIG`, or else `~/.dfs/client.toml`.
+    pub fn path() -> Result<PathBuf> {
+        match env::var_os("DFS_CONFIG").filter(|path| !path.is_empty()) {
+            Some(path) => Ok(path.into()),
+            None => Ok(Self::default_dir()?.join(Self::FILE_NAME)),
+        }
+    }
+
+    /// Reads the file at [`path`](Self::path), then `DFS_TOKEN` and the variables of settings.
+    pub fn load() -> Result<Self> {
+        let mut config = Self::read(&Self::path()?)?;
+        config.settings.add_environment(env::vars_os())?;
+        if let Some(token) = env::var_os("DFS_TOKEN").filter(|token| !token.is_empty()) {
+            config.token = token.to_string_lossy().trim().into();
+        }
+        Ok(config)
+    }
+
+    /// Reads one file, and nothing from the environment.
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path).about(path.display()).map_err(|error| {
+            if error.kind() != ErrorKind::NotFound {
+                return error;
+            }
+            let cause = "no cluster is configured; run `dfs cluster start` or `dfs login`, or set DFS_CONFIG";
+            Error::unavailable(path.display(), cause)
+        })?;
+        Self::parse(&text).about(path.display())
+    }
+
+    /// Writes the file durably, for its owner's eyes only.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let given =
+            self.settings.given().filter(|(key, ..)| dfs_protocol::settings::find(key).is_some());
+        let stored = Stored {
+            version: Some(VERSION),
+            namenodes: self.namenodes.clone(),
+            fingerprint: self.fingerprint.to_string(),
+            token: self.token.clone(),
+            settings: given.map(|(key, text, _)| (key.into(), text.into())).collect(),
+        };
+        let text =
+            toml::to_string(&stored).map_err(|error| Error::invalid(path.display(), error))?;
+        dfs_disk::write_durably(path, text.as_bytes())
+    }
+
+    /// This configuration with `-D` values on top.
+    pub fn with_arguments(mut self, arguments: &Settings) -> Result<Self> {
+        for (key, text, _) in arguments.given().filter(|(.., source)| *source == Source::Argument) {
+            self.settings.set(key, text)?;
+        }
+        Ok(self)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        // toml's own rendering quotes the line, which may hold the token.
+        let stored: Stored = toml::from_str(text).map_err(|error| {
+            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+            let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
+            Error::invalid(format!("line {line}"), error.message())
+        })?;
+        if stored.version.is_some_and(|version| version != VERSION) {
+            return Err(Error::new(ErrorKind::Unsupported, "", "a newer dfs wrote this file"));
+        }
+        let mut settings = Settings::default();
+        settings.add_table(&stored.settings)?;
+        let fingerprint = stored.fingerprint.parse()?;
+        Ok(Self { namenodes: stored.namenodes, fingerprint, token: stored.token, settings })
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config").field("namenodes", &self.namenodes).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text() -> String {
+        let fingerprint = Fingerprint::of(b"");
+        format!(
+            "namenodes = ['a:1']\nfingerprint = '{fingerprint}'\ntoken = 'secret'\n[settings]\ndfs.replication = 2"
+        )
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let config = Config::parse(&format!("\u{feff}{}", text().replace('\n', "\r\n"))).unwrap();
+        assert_eq!(config.token, "secret");
+        assert_eq!(config.settings, Config::parse(&text()).unwrap().settings);
+    }
+
+    #[test]
+    fn a_mistake_names_the_line_but_not_the_token() {
+        let error = Config::parse(&text().replace("token", "tokn")).unwrap_err().to_string();
+        assert!(error.starts_with("line 3") && !error.contains("secret"), "{error}");
+    }
+}
