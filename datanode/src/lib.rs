@@ -1,1 +1,104 @@
 //! The block server of dfs.
+//!
+//! A datanode keeps no index and decides nothing. The namenode's record is the only truth about a
+//! block; this node stores what a ticket allows, serves bytes for readers to verify, and carries
+//! out the orders that come back with its heartbeats.
+
+mod agent;
+mod orders;
+mod pipeline;
+mod serve;
+mod short_circuit;
+mod store;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use dfs_protocol::ticket::TicketKey;
+use dfs_protocol::wire::NodeAddress;
+use dfs_protocol::{Context, Error, ErrorKind, NodeId, Result, Settings};
+use dfs_transport::local::LocalListener;
+use dfs_transport::quic::{Dialer, Listener, Service};
+use dfs_transport::{Credentials, Trust};
+use tokio::task::JoinSet;
+
+use crate::agent::Agent;
+use crate::store::Store;
+
+pub struct DatanodeOptions {
+    /// The node's directory, which the caller has locked.
+    pub dir: PathBuf,
+    pub credentials: Credentials,
+    pub namenodes: Vec<String>,
+    /// `HOST` or `HOST:PORT` for others to use, if not the address that it listens on.
+    pub advertise: Option<String>,
+    pub settings: Settings,
+}
+
+/// A running datanode. Dropping it stops its background work.
+pub struct Datanode {
+    node: Arc<Node>,
+    address: String,
+    tasks: JoinSet<()>,
+}
+
+/// What every part of a datanode needs.
+struct Node {
+    id: NodeId,
+    store: Arc<Store>,
+    ticket_key: TicketKey,
+    dialer: Dialer,
+}
+
+impl Datanode {
+    /// Returns once the namenode has registered this node, however long it takes one to come up.
+    pub async fn start(options: DatanodeOptions, listener: &Listener) -> Result<Self> {
+        let DatanodeOptions { dir, credentials, namenodes, advertise, settings } = options;
+        let (id, trust) = (credentials.identity().id, Trust::node(&credentials));
+        let local =
+            LocalListener::bind(trust.fingerprint(), id).about(dir.display()).map_err(|error| {
+                let cause = format!(
+                    "{}; is a copy of this directory running as another node?",
+                    error.cause()
+                );
+                Error::new(error.kind(), error.subject(), cause)
+            })?;
+        let store = Arc::new(blocking(move || Store::open(&dir)).await?);
+        let address = agent::advertised(advertise, listener.local_address());
+        let agent = Agent::new(&namenodes, &trust, &settings, address, store.clone())?;
+        let (ticket_key, address) = agent.register().await?;
+        let node = Arc::new(Node { id, store, ticket_key, dialer: Dialer::new(&trust)? });
+
+        let serving = node.clone();
+        listener.serve(Service::Blocks, move |incoming| {
+            serve::stream(serving.clone(), incoming.stream)
+        });
+        let mut tasks = JoinSet::new();
+        tasks.spawn(short_circuit::serve(node.clone(), local));
+        tasks.spawn(agent.run(node.clone()));
+        Ok(Self { node, address, tasks })
+    }
+
+    /// This node, as others are told to reach it.
+    pub fn node(&self) -> NodeAddress {
+        NodeAddress { id: self.node.id.0, address: self.address.clone() }
+    }
+
+    pub fn ticket_key(&self) -> TicketKey {
+        self.node.ticket_key.clone()
+    }
+
+    /// Nothing needs saving: whatever was acknowledged has been synced.
+    pub async fn stop(mut self) {
+        self.tasks.shutdown().await;
+        self.node.dialer.close();
+    }
+}
+
+/// Runs disk work off the async threads. The work goes on to its end even if the caller leaves.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.unwrap_or_else(|error| Err(Error::new(ErrorKind::Other, "", error)))
+}

@@ -1,7 +1,6 @@
 //! Verified reads from one replica, through its file or over QUIC.
 
 use std::fs::File;
-use std::io::{self, IoSliceMut};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -81,10 +80,11 @@ impl Replica {
             let pieces = vec![bytes];
             expected.verify(offset, &pieces).map(|()| pieces)
         };
-        match read_if_small_and_cached(&file, &range) {
+        match (length <= SMALL_BYTES).then(|| dfs_disk::read_if_cached(&file, &range)).flatten() {
             Some(bytes) => verified(bytes),
             None => joined(
-                tokio::task::spawn_blocking(move || verified(read_file(&file, range)?)).await,
+                tokio::task::spawn_blocking(move || verified(dfs_disk::read_range(&file, range)?))
+                    .await,
             ),
         }
     }
@@ -101,7 +101,7 @@ impl Replica {
         let request = ReadSums { length: content.length, hash_offset: content.hash_offset };
         let length = (checksum::chunk_count(content.length) * SUM_BYTES) as u64;
         let table = match self.open_local(client, Some(request)).await {
-            Some(in_memory) => read_file(&in_memory, 0..length)?,
+            Some(in_memory) => dfs_disk::read_range(&in_memory, 0..length)?,
             None => pieces::join(self.fetch(client, Action::Sums(request), length).await?),
         };
         let table = table.as_chunks().0;
@@ -135,20 +135,4 @@ impl Replica {
         stream.receiver.end().await?;
         Ok(pieces)
     }
-}
-
-fn read_if_small_and_cached(file: &File, range: &Range<u64>) -> Option<Bytes> {
-    let length = Some(range.end - range.start).filter(|length| *length <= SMALL_BYTES)?;
-    let mut buffer = vec![0; length as usize];
-    let flags = rustix::io::ReadWriteFlags::NOWAIT;
-    let count =
-        rustix::io::preadv2(file, &mut [IoSliceMut::new(&mut buffer)], range.start, flags).ok()?;
-    (count == buffer.len()).then(|| buffer.into())
-}
-
-fn read_file(file: &File, range: Range<u64>) -> Result<Bytes> {
-    dfs_disk::read_range(file, range).map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => Error::corrupt("", "the replica is too short"),
-        _ => Error::corrupt("", Error::from(error)),
-    })
 }

@@ -340,7 +340,7 @@ impl Chain {
             self.block.nodes.iter().map(|known| known.id).filter(|id| *id != node).collect();
         if survivors.is_empty() && progress.synced > 0 {
             // No other node has the synced bytes. This one may only have been restarted.
-            if progress.failures > 2 {
+            if progress.failures > 2 || error.kind() != ErrorKind::Unavailable {
                 return Err(given_up);
             }
             survivors.push(node);

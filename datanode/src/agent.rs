@@ -1,0 +1,185 @@
+//! The datanode's side of its talk with the namenode: registration, heartbeats and block reports.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use dfs_protocol::ticket::TicketKey;
+use dfs_protocol::wire::{self, OrderResult, Usage};
+use dfs_protocol::{Error, ErrorKind, Result, Settings, settings};
+use dfs_transport::{NamenodeLink, Trust};
+use tokio::sync::{Notify, mpsc};
+
+use crate::orders::Queues;
+use crate::store::{SHARDS, Store};
+use crate::{Node, blocking};
+
+const RETRY_WINDOW: Duration = Duration::from_secs(10);
+const RESULTS_PER_HEARTBEAT: usize = 4096;
+/// Lets results gather, so that a mass of deletes does not send one heartbeat each.
+const SHORTEST_GAP: Duration = Duration::from_millis(5);
+const REPORT_PAGE: usize = 2048;
+
+/// The address to register. The namenode fills in an unspecified host.
+pub fn advertised(advertise: Option<String>, listening: SocketAddr) -> String {
+    let Some(text) = advertise else { return listening.to_string() };
+    match text.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(host) => SocketAddr::new(host, listening.port()).to_string(),
+        Err(_) if text.contains(':') => text,
+        Err(_) => format!("{text}:{}", listening.port()),
+    }
+}
+
+pub struct Agent {
+    link: NamenodeLink,
+    store: Arc<Store>,
+    address: String,
+    reserved_space: u64,
+    heartbeat_interval: Duration,
+    report_interval: Duration,
+    /// Holds a permit while a block report is due.
+    report_due: Notify,
+}
+
+impl Agent {
+    pub fn new(
+        namenodes: &[String],
+        trust: &Trust,
+        settings: &Settings,
+        address: String,
+        store: Arc<Store>,
+    ) -> Result<Self> {
+        Ok(Self {
+            link: NamenodeLink::new(namenodes, trust, RETRY_WINDOW)?.patient(),
+            store,
+            address,
+            reserved_space: settings.get(&settings::RESERVED_SPACE),
+            heartbeat_interval: settings.get(&settings::HEARTBEAT_INTERVAL),
+            report_interval: settings.get(&settings::BLOCK_REPORT_INTERVAL),
+            report_due: Notify::new(),
+        })
+    }
+
+    /// Waits for a namenode. Returns the ticket key, and this node's address as others see it.
+    pub async fn register(&self) -> Result<(TicketKey, String)> {
+        let registered = loop {
+            match self
+                .link
+                .call(wire::Register {
+                    address: self.address.clone(),
+                    usage: Some(self.usage().await),
+                })
+                .await
+            {
+                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                    tracing::warn!(%error, "waiting for a namenode");
+                    tokio::time::sleep(SHORTEST_GAP).await;
+                }
+                outcome => break outcome?,
+            }
+        };
+        self.report_due.notify_one();
+        let key = registered.ticket_key[..]
+            .try_into()
+            .map_err(|error| Error::corrupt("ticket key", error))?;
+        Ok((TicketKey(key), registered.address))
+    }
+
+    pub async fn run(self, node: Arc<Node>) {
+        let (finished, results) = mpsc::channel(RESULTS_PER_HEARTBEAT);
+        let (queues, working) = Queues::new(node, finished);
+        // A task of its own, so that heartbeats never wait behind it.
+        let _working = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(working));
+        tokio::join!(self.beat(&queues, results), self.report_when_due());
+    }
+
+    async fn beat(&self, queues: &Queues, mut finished: mpsc::Receiver<OrderResult>) {
+        let mut pause = Duration::ZERO;
+        loop {
+            let first = tokio::time::timeout(pause, finished.recv()).await.ok().flatten();
+            if first.is_some() {
+                tokio::time::sleep(SHORTEST_GAP).await;
+            }
+            let rest = std::iter::from_fn(|| finished.try_recv().ok());
+            let results = first.into_iter().chain(rest).take(RESULTS_PER_HEARTBEAT).collect();
+            pause = self.heartbeat_interval;
+            // Results that are lost here cost only time: their orders are given again.
+            match self.link.call(wire::Heartbeat { usage: Some(self.usage().await), results }).await
+            {
+                Ok(wire::Orders { orders }) => {
+                    if !orders.is_empty() {
+                        pause = SHORTEST_GAP;
+                    }
+                    orders.into_iter().for_each(|order| queues.push(order));
+                }
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    if let Err(error) = self.register().await {
+                        tracing::warn!(%error, "cannot register");
+                    }
+                }
+                Err(error) => tracing::warn!(%error, "a heartbeat failed"),
+            }
+        }
+    }
+
+    async fn report_when_due(&self) {
+        let mut pause = self.report_interval;
+        loop {
+            tokio::time::timeout(pause, self.report_due.notified()).await.ok();
+            pause = self.report_interval;
+            if let Err(error) = self.report().await {
+                tracing::warn!(%error, "a block report failed");
+                pause = pause.min(RETRY_WINDOW);
+            }
+        }
+    }
+
+    async fn report(&self) -> Result<()> {
+        let (mut first, mut shard) = (true, 0);
+        let mut unsent = Vec::new();
+        loop {
+            let store = self.store.clone();
+            (unsent, shard) = blocking(move || {
+                while unsent.len() < REPORT_PAGE && shard < SHARDS {
+                    unsent.extend(store.list(shard)?);
+                    shard += 1;
+                }
+                Ok((unsent, shard))
+            })
+            .await?;
+            let replicas = unsent.split_off(unsent.len().saturating_sub(REPORT_PAGE));
+            let last = shard == SHARDS && unsent.is_empty();
+            self.link
+                .call(wire::BlockReport { replicas, first: std::mem::take(&mut first), last })
+                .await?;
+            if last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A disk that cannot be measured is reported as having no room.
+    async fn usage(&self) -> Usage {
+        let store = self.store.clone();
+        let (capacity, free) = blocking(move || store.space()).await.unwrap_or_default();
+        Usage {
+            capacity,
+            available: free.saturating_sub(self.reserved_space),
+            open_streams: self.store.claims.count() as u32,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_advertised_host_gets_the_listening_port() {
+        let address = |text: &str| advertised(Some(text.into()), ([0, 0, 0, 0], 7).into());
+        assert_eq!(
+            ["a", "a:8", "::1", "[::1]:8"].map(address),
+            ["a:7", "a:8", "[::1]:7", "[::1]:8"]
+        );
+    }
+}

@@ -1,0 +1,156 @@
+//! Carries out the namenode's orders: verify, copy and delete.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dfs_protocol::checksum::{self, CHUNK_BYTES};
+use dfs_protocol::wire::block_request::Action;
+use dfs_protocol::wire::{
+    BlockContent, BlockRequest, LocatedBlock, NodeAddress, Nothing, Order, OrderKind, OrderOutcome,
+    OrderResult, ReadBlock,
+};
+use dfs_protocol::{Error, ErrorKind, Generation, Result, limits};
+use dfs_transport::quic::Service;
+use futures_util::StreamExt;
+use tokio::sync::mpsc;
+
+use crate::store::Claim;
+use crate::{Node, blocking};
+
+/// Orders beyond these are dropped; the namenode gives them again.
+const QUEUE: usize = 16 << 10;
+const TRANSFERS_AT_ONCE: usize = 4;
+const DELETES_AT_ONCE: usize = 2;
+/// How long a source may take over one piece of a copy.
+const SOURCE_LIMIT: Duration = Duration::from_secs(60);
+
+/// Deletes have a queue of their own, so that freeing space never waits for a copy.
+pub struct Queues {
+    transfers: mpsc::Sender<Order>,
+    deletes: mpsc::Sender<Order>,
+}
+
+impl Queues {
+    /// The queues, and the future that works them off.
+    pub fn new(
+        node: Arc<Node>,
+        results: mpsc::Sender<OrderResult>,
+    ) -> (Self, impl Future<Output = ()>) {
+        let queue = |at_once| {
+            let (sender, mut orders) = mpsc::channel(QUEUE);
+            let (node, results) = (node.clone(), results.clone());
+            let work =
+                futures_util::stream::poll_fn(move |context| orders.poll_recv(context))
+                    .for_each_concurrent(at_once, move |order| {
+                        let (node, results) = (node.clone(), results.clone());
+                        async move {
+                            results.send(carry_out(&node, order).await).await.unwrap_or_default()
+                        }
+                    });
+            (sender, work)
+        };
+        let ((transfers, transferring), (deletes, deleting)) =
+            (queue(TRANSFERS_AT_ONCE), queue(DELETES_AT_ONCE));
+        (Self { transfers, deletes }, async { tokio::join!(transferring, deleting).0 })
+    }
+
+    pub fn push(&self, order: Order) {
+        let queue = if order.kind() == OrderKind::Delete { &self.deletes } else { &self.transfers };
+        queue.try_send(order).ok();
+    }
+}
+
+async fn carry_out(node: &Node, order: Order) -> OrderResult {
+    let (kind, generation) = (order.kind(), Generation(order.generation));
+    let located = order.block.unwrap_or_default();
+    let (block, store) = (located.id.unwrap_or_default(), node.store.clone());
+    let content = located.content.clone().filter(BlockContent::is_well_formed);
+    let content = content.ok_or_else(|| Error::invalid(block, "the order is malformed"));
+    let work = async {
+        match kind {
+            OrderKind::Verify => blocking(move || store.verify(block, &content?)).await,
+            OrderKind::Copy => {
+                copy(node, store.claims.take(block, generation).await?, &located, &content?).await
+            }
+            OrderKind::Delete => {
+                let claim = store.claims.take(block, generation).await?;
+                blocking(move || store.delete(&claim)).await
+            }
+        }
+    };
+    let outcome = match work.await {
+        Ok(()) => OrderOutcome::Done,
+        Err(error) => {
+            tracing::warn!(%block, %error, "cannot {}", kind.as_str_name().to_lowercase());
+            match (kind, error.kind()) {
+                (OrderKind::Verify, ErrorKind::NotFound) => OrderOutcome::Missing,
+                (OrderKind::Verify, ErrorKind::Corrupt) => OrderOutcome::Damaged,
+                _ => OrderOutcome::Failed,
+            }
+        }
+    };
+    OrderResult {
+        kind: order.kind,
+        block: Some(block),
+        generation: order.generation,
+        outcome: outcome.into(),
+    }
+}
+
+/// Takes the block from the first of its nodes whose bytes match the record.
+async fn copy(
+    node: &Node,
+    claim: Claim,
+    block: &LocatedBlock,
+    content: &BlockContent,
+) -> Result<()> {
+    let mut last_error = Error::unavailable("", "no other node has it");
+    for source in block.nodes.iter().filter(|source| source.id != node.id.0) {
+        match claim.stop.run_until_cancelled(fetch(node, source, block, content)).await {
+            Some(Ok((file, sums))) => {
+                let store = node.store.clone();
+                return blocking(move || store.install(&claim, file, &sums)).await;
+            }
+            Some(Err(error)) => last_error = error.about(format!("from datanode {}", source.id)),
+            None => return Err(Error::unavailable("", "a later generation took its place")),
+        }
+    }
+    Err(last_error)
+}
+
+/// A verified copy in a temporary file, and the hashes of its full chunks.
+async fn fetch(
+    node: &Node,
+    source: &NodeAddress,
+    block: &LocatedBlock,
+    content: &BlockContent,
+) -> Result<(tempfile::NamedTempFile, Vec<checksum::Sum>)> {
+    let BlockContent { length, hash_offset, .. } = *content;
+    let silent = |_| Error::unavailable("", "the source stopped sending");
+    let mut stream = node.dialer.open_bulk(source, Service::Blocks).await?;
+    let request = BlockRequest {
+        ticket: block.ticket.clone(),
+        action: Some(Action::Read(ReadBlock { offset: 0, length })),
+    };
+    tokio::time::timeout(SOURCE_LIMIT, stream.request::<Nothing>(&request))
+        .await
+        .map_err(silent)??;
+
+    let store = node.store.clone();
+    let (mut file, mut sums) = (blocking(move || store.new_copy()).await?, Vec::new());
+    for offset in (0..length).step_by(limits::PACKET_BYTES) {
+        let reading = stream.receiver.pieces(limits::PACKET_BYTES.min((length - offset) as usize));
+        let data = tokio::time::timeout(SOURCE_LIMIT, reading).await.map_err(silent)??;
+        (file, sums) = blocking(move || {
+            dfs_disk::write_pieces(file.as_file(), offset, &data)?;
+            sums.extend(checksum::hash_chunks(hash_offset + offset, &data));
+            Ok((file, sums))
+        })
+        .await?;
+    }
+    if !content.matches(&sums) {
+        return Err(Error::corrupt("", "its replica fails its checksum"));
+    }
+    sums.truncate(length as usize / CHUNK_BYTES);
+    Ok((file, sums))
+}

@@ -1,0 +1,263 @@
+//! One link in a write's chain. Forwarding, writing, syncing and acknowledging all overlap.
+//!
+//! An ack goes upstream only when this node and every node after it have synced. Each node stores
+//! the buffer that it forwards, so the last one's check of the writer's hashes covers them all.
+
+use std::future::pending;
+use std::time::Duration;
+
+use bytes::Bytes;
+use dfs_protocol::checksum::{self, CHUNK_BYTES};
+use dfs_protocol::wire::block_request::Action;
+use dfs_protocol::wire::claims::Grant;
+use dfs_protocol::wire::{Ack, BlockRequest, Packet, WriteBlock, WriteGrant};
+use dfs_protocol::{Error, ErrorKind, Generation, Result, limits};
+use dfs_transport::quic::{Receiver, Sender, Service, Stream};
+use tokio::sync::mpsc;
+
+use crate::store::{Claim, PendingSync, ReplicaWriter};
+use crate::{Node, blocking};
+
+/// A disk that takes longer over one write or sync is as good as failed.
+const DISK_LIMIT: Duration = Duration::from_secs(120);
+const SMALL_BYTES: u32 = 64 << 10;
+
+/// A failure, and the node whose fault it is.
+type Fault = (u64, Error);
+
+struct Received {
+    packet: Packet,
+    data: Vec<Bytes>,
+}
+
+enum Sync {
+    Pending(PendingSync),
+    /// The last one, which ran with its write since nothing was left to overlap it with.
+    Final(u64),
+}
+
+struct Link<'a> {
+    node: &'a Node,
+    grant: WriteGrant,
+    write: WriteBlock,
+}
+
+pub async fn receive(node: &Node, ticket: Bytes, write: WriteBlock, stream: Stream) {
+    let Stream { mut sender, mut receiver } = stream;
+    let outcome = match node.ticket_key.open(&ticket, dfs_protocol::now_ms()) {
+        Ok(Grant::Write(grant)) => {
+            Link { node, grant, write }.run(ticket, &mut sender, &mut receiver).await
+        }
+        Ok(_) => Err((
+            node.id.0,
+            Error::new(ErrorKind::Unauthenticated, "", "the ticket is not for writing"),
+        )),
+        Err(error) => Err((node.id.0, error)),
+    };
+    if let Err((failed_node, error)) = outcome {
+        if failed_node == node.id.0 && error.kind() != ErrorKind::Unavailable {
+            tracing::warn!(%error, "a write failed");
+        }
+        drop(receiver);
+        sender.message(&Ack { synced: 0, failure: Some(error.into()), failed_node }).await.ok();
+    }
+    sender.finish();
+}
+
+impl Link<'_> {
+    fn own(&self, error: Error) -> Fault {
+        (self.node.id.0, error)
+    }
+
+    async fn run(
+        &self,
+        ticket: Bytes,
+        acks: &mut Sender,
+        packets: &mut Receiver,
+    ) -> Result<(), Fault> {
+        let (block, generation) =
+            (self.grant.block.unwrap_or_default(), Generation(self.grant.generation));
+        let claim = self
+            .node
+            .store
+            .claims
+            .take(block, generation)
+            .await
+            .map_err(|error| self.own(error))?;
+        let stop = claim.stop.clone();
+        let stages = async {
+            let first = read_packet(packets).await.map_err(|error| self.own(error))?;
+            let (forward, downstream_acks) =
+                self.open_downstream(ticket, &first.packet).await?.unzip();
+            let (to_disk, unwritten) = mpsc::channel(1);
+            let (to_sync, unsynced) = mpsc::channel(4);
+            let (to_ack, unacked) = mpsc::channel(4);
+            let local = async {
+                tokio::try_join!(
+                    forward_packets(first, packets, forward, to_disk),
+                    self.write_packets(claim, unwritten, to_sync),
+                    run_syncs(unsynced, to_ack)
+                )
+                .map_err(|error| self.own(error))?;
+                pending().await
+            };
+            tokio::select! {
+                biased;
+                fault = local => fault,
+                outcome = self.acknowledge(unacked, downstream_acks, acks) => outcome,
+            }
+        };
+        let superseded = || Err(self.own(Error::unavailable(block, "it was reopened or deleted")));
+        stop.run_until_cancelled(stages).await.unwrap_or_else(superseded)
+    }
+
+    async fn open_downstream(
+        &self,
+        ticket: Bytes,
+        first: &Packet,
+    ) -> Result<Option<(Sender, (u64, Receiver))>, Fault> {
+        let Some((next, rest)) = self.write.downstream.split_first() else { return Ok(None) };
+        let open = async {
+            let dialer = &self.node.dialer;
+            let mut stream = if first.last && first.length <= SMALL_BYTES {
+                dialer.open(next, Service::Blocks).await?
+            } else {
+                dialer.open_bulk(next, Service::Blocks).await?
+            };
+            let write = WriteBlock { resume_at: self.write.resume_at, downstream: rest.to_vec() };
+            stream
+                .sender
+                .message(&BlockRequest { ticket, action: Some(Action::Write(write)) })
+                .await?;
+            Ok(Some((stream.sender, (next.id, stream.receiver))))
+        };
+        open.await.map_err(|error| (next.id, error))
+    }
+
+    async fn write_packets(
+        &self,
+        claim: Claim,
+        mut unwritten: mpsc::Receiver<Received>,
+        to_sync: mpsc::Sender<Sync>,
+    ) -> Result<()> {
+        let (store, grant, resume_at) = (self.node.store.clone(), self.grant, self.write.resume_at);
+        let is_tail = self.write.downstream.is_empty();
+        // The replica is opened along with the first write, which saves a trip between threads.
+        let mut writer: Box<dyn FnOnce() -> Result<ReplicaWriter> + Send> =
+            Box::new(move || ReplicaWriter::open(&store, claim, &grant, resume_at));
+        while let Some(Received { packet, data }) = unwritten.recv().await {
+            let work = move || {
+                let mut writer = writer()?;
+                let sync = writer.write(&packet, &data)?;
+                if is_tail
+                    && checksum::hash_chunks(grant.hash_offset + packet.offset, &data)
+                        .as_flattened()
+                        != packet.sums
+                {
+                    return Err(Error::corrupt(
+                        grant.block.unwrap_or_default(),
+                        "a packet was damaged on its way",
+                    ));
+                }
+                let sync = match sync {
+                    Some(sync) if packet.last => Some(Sync::Final(sync.run()?)),
+                    sync => sync.map(Sync::Pending),
+                };
+                Ok((writer, sync))
+            };
+            let (opened, sync) = on_disk(work).await?;
+            writer = Box::new(move || Ok(opened));
+            if let Some(sync) = sync {
+                to_sync.send(sync).await.ok();
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends after the last packet's ack. A downstream failure is passed on as soon as it is heard.
+    async fn acknowledge(
+        &self,
+        mut unacked: mpsc::Receiver<(u64, bool)>,
+        mut downstream: Option<(u64, Receiver)>,
+        acks: &mut Sender,
+    ) -> Result<(), Fault> {
+        loop {
+            let mut synced_downstream = u64::MAX;
+            if let Some((next, receiver)) = &mut downstream {
+                let ack: Ack = receiver.message().await.map_err(|error| (*next, error))?;
+                if let Some(failure) = ack.failure {
+                    return Err((ack.failed_node, failure.into()));
+                }
+                synced_downstream = ack.synced;
+            }
+            // If the other stages end early, it is with a fault of their own.
+            let Some((synced, is_last)) = unacked.recv().await else { return pending().await };
+            let ack = Ack { synced: synced.min(synced_downstream), ..Ack::default() };
+            acks.message(&ack).await.map_err(|error| self.own(error))?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+async fn read_packet(upstream: &mut Receiver) -> Result<Received> {
+    let packet: Packet = upstream.message().await?;
+    if packet.length as usize > limits::PACKET_BYTES + CHUNK_BYTES {
+        return Err(Error::invalid(
+            "",
+            format!("a packet of {} bytes is too large", packet.length),
+        ));
+    }
+    let data = upstream.pieces(packet.length as usize).await?;
+    if packet.last {
+        upstream.end().await?;
+    }
+    Ok(Received { packet, data })
+}
+
+async fn forward_packets(
+    first: Received,
+    upstream: &mut Receiver,
+    mut downstream: Option<Sender>,
+    to_disk: mpsc::Sender<Received>,
+) -> Result<()> {
+    let mut received = first;
+    loop {
+        let is_last = received.packet.last;
+        if let Some(sender) = &mut downstream {
+            if sender.message_and_bytes(&received.packet, &received.data).await.is_err() {
+                // The acknowledging stage fails too, and may hear whose fault it is.
+                return pending().await;
+            }
+            if is_last {
+                sender.finish();
+            }
+        }
+        if to_disk.send(received).await.is_err() || is_last {
+            return Ok(());
+        }
+        received = read_packet(upstream).await?;
+    }
+}
+
+async fn run_syncs(
+    mut unsynced: mpsc::Receiver<Sync>,
+    to_ack: mpsc::Sender<(u64, bool)>,
+) -> Result<()> {
+    while let Some(sync) = unsynced.recv().await {
+        let synced = match sync {
+            Sync::Pending(sync) => (on_disk(|| sync.run()).await?, false),
+            Sync::Final(length) => (length, true),
+        };
+        to_ack.send(synced).await.ok();
+    }
+    Ok(())
+}
+
+async fn on_disk<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::time::timeout(DISK_LIMIT, blocking(work)).await;
+    outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Other, "", "the disk is not responding")))
+}

@@ -1,0 +1,104 @@
+//! Checks each QUIC stream's ticket, and answers reads. Readers verify what they are sent.
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use dfs_protocol::wire::block_request::Action;
+use dfs_protocol::wire::claims::Grant;
+use dfs_protocol::wire::{Answer, BlockRequest, Nothing, ReadBlock, ReadSums};
+use dfs_protocol::{BlockId, Error, ErrorKind, Result, now_ms};
+use dfs_transport::quic::{Sender, Stream};
+
+use crate::{Node, blocking, pipeline};
+
+/// How long a peer that has shown no ticket may hold a stream.
+const REQUEST_LIMIT: Duration = Duration::from_secs(30);
+/// Small enough to be encrypted while it is still in the core's cache.
+const PIECE_BYTES: u64 = 256 << 10;
+
+pub async fn stream(node: Arc<Node>, mut stream: Stream) {
+    let request = tokio::time::timeout(REQUEST_LIMIT, stream.receiver.message()).await;
+    let Ok(Ok(BlockRequest { ticket, action })) = request else { return };
+    if let Some(Action::Write(write)) = action {
+        return pipeline::receive(&node, ticket, write, stream).await;
+    }
+    let grant = node.ticket_key.open(&ticket, now_ms());
+    let Stream { mut sender, mut receiver } = stream;
+    let outcome = match (grant.and_then(readable_block), action) {
+        (Ok(block), Some(Action::Read(read))) => send_range(&node, block, read, &mut sender).await,
+        (Ok(block), Some(Action::Sums(read))) => match sums(&node, block, read).await {
+            Ok(sums) => sender.message_and_bytes(&Answer::default(), &[sums]).await,
+            Err(error) => refuse(&mut sender, error).await,
+        },
+        (Ok(_), _) => refuse(&mut sender, Error::of(ErrorKind::Unsupported, "the request")).await,
+        (Err(error), _) => refuse(&mut sender, error).await,
+    };
+    if outcome.is_ok() {
+        sender.finish();
+        tokio::time::timeout(REQUEST_LIMIT, receiver.end()).await.ok();
+    }
+}
+
+pub fn readable_block(grant: Grant) -> Result<BlockId> {
+    match grant {
+        Grant::Read(block) => Ok(block),
+        _ => Err(Error::new(ErrorKind::Unauthenticated, "", "the ticket is not for reading")),
+    }
+}
+
+pub async fn open(node: &Node, block: BlockId) -> Result<File> {
+    if let Some(file) = node.store.open_if_cached(block) {
+        return Ok(file);
+    }
+    let store = node.store.clone();
+    blocking(move || store.open_replica(block)).await
+}
+
+pub async fn sums(node: &Node, block: BlockId, read: ReadSums) -> Result<Bytes> {
+    let store = node.store.clone();
+    blocking(move || Ok(store.sums(block, read.hash_offset, read.length)?.into_flattened().into()))
+        .await
+}
+
+async fn refuse(sender: &mut Sender, error: Error) -> Result<()> {
+    sender.answer(Err::<Nothing, _>(error)).await
+}
+
+/// A failure after the answer can only break the stream.
+async fn send_range(
+    node: &Node,
+    block: BlockId,
+    read: ReadBlock,
+    sender: &mut Sender,
+) -> Result<()> {
+    let mut range = read.offset..read.offset.saturating_add(read.length);
+    let start = async {
+        let file = Arc::new(open(node, block).await?);
+        if range.end - range.start > PIECE_BYTES && file.metadata()?.len() < range.end {
+            return Err(Error::corrupt(block, "the replica is too short"));
+        }
+        Ok((next_piece(&file, &mut range).await?, file))
+    };
+    let (first, file) = match start.await {
+        Ok(started) => started,
+        Err(error) => return refuse(sender, error).await,
+    };
+    sender.message_and_bytes(&Answer::default(), &[first]).await?;
+    while !range.is_empty() {
+        sender.bytes(next_piece(&file, &mut range).await?).await?;
+    }
+    Ok(())
+}
+
+async fn next_piece(file: &Arc<File>, range: &mut Range<u64>) -> Result<Bytes> {
+    let piece = range.start..range.end.min(range.start.saturating_add(PIECE_BYTES));
+    range.start = piece.end;
+    if let Some(bytes) = dfs_disk::read_if_cached(file, &piece) {
+        return Ok(bytes);
+    }
+    let file = file.clone();
+    blocking(move || dfs_disk::read_range(&file, piece)).await
+}

@@ -1,0 +1,129 @@
+use std::os::unix::fs::FileExt;
+
+use bytes::Bytes;
+use dfs_protocol::ErrorKind;
+use dfs_protocol::wire::{Packet, WriteGrant};
+use futures_util::FutureExt;
+
+use super::*;
+
+const BLOCK: BlockId = BlockId { epoch: 9, counter: 1 };
+
+struct Fixture {
+    store: Store,
+    data: Bytes,
+    _dir: tempfile::TempDir,
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let mut data = vec![0; 300_000];
+        fastrand::Rng::with_seed(3).fill(&mut data);
+        Self { store: Store::open(dir.path()).unwrap(), data: data.into(), _dir: dir }
+    }
+
+    fn claim(&self, generation: u64) -> Claim {
+        self.store.claims.take(BLOCK, Generation(generation)).now_or_never().unwrap().unwrap()
+    }
+
+    /// Stores `range` of the data. Generation 1 stands for the grant that made the block.
+    fn write(
+        &self,
+        generation: u64,
+        published_length: u64,
+        range: std::ops::Range<u64>,
+    ) -> Result<u64> {
+        let grant = WriteGrant {
+            block: Some(BLOCK),
+            generation,
+            published_length,
+            capacity: 1 << 20,
+            hash_offset: 0,
+            first: generation == 1,
+        };
+        let mut writer =
+            ReplicaWriter::open(&self.store, self.claim(generation), &grant, range.start)?;
+        let offset = checksum::chunk_start(range.start);
+        let data = [self.data.slice(offset as usize..range.end as usize)];
+        let sums = checksum::hash_chunks(offset, &data).into_flattened().into();
+        let packet = Packet { offset, length: data[0].len() as u32, sums, sync: true, last: true };
+        writer.write(&packet, &data)?.unwrap().run()
+    }
+
+    fn content(&self, length: usize) -> BlockContent {
+        let data = &self.data[..length];
+        BlockContent::new(0, length as u64, &checksum::hash_chunks(0, &[data]), data)
+    }
+
+    fn serves(&self, length: usize) -> bool {
+        self.content(length).matches(&self.store.sums(BLOCK, 0, length as u64).unwrap())
+    }
+}
+
+#[test]
+fn a_grown_replica_still_serves_every_earlier_length() {
+    let fixture = Fixture::new();
+    let lengths = [0, 100, 40_000, 65_536, 200_001, 300_000];
+    for (generation, step) in (1..).zip(lengths.windows(2)) {
+        assert_eq!(fixture.write(generation, step[0], step[0]..step[1]), Ok(step[1]));
+    }
+    for length in &lengths[1..] {
+        assert!(fixture.serves(*length as usize), "{length}");
+        fixture.store.verify(BLOCK, &fixture.content(*length as usize)).unwrap();
+    }
+}
+
+#[test]
+fn a_generation_admits_one_stream_and_none_that_is_older() {
+    let fixture = Fixture::new();
+    fixture.write(1, 0, 0..100).unwrap();
+    assert!(fixture.write(1, 0, 0..50).is_err());
+    fixture.write(5, 100, 100..200).unwrap();
+    for stale in [4, 5] {
+        assert_eq!(fixture.write(stale, 100, 100..150).unwrap_err().kind(), ErrorKind::WriterLost);
+    }
+    assert!(fixture.store.delete(&fixture.claim(4)).is_err());
+    assert!(fixture.serves(200));
+    fixture.store.delete(&fixture.claim(6)).unwrap();
+    assert_eq!(fixture.store.list(shard_of(BLOCK)), Ok(vec![]));
+}
+
+#[test]
+fn a_reopen_cuts_unpublished_bytes_but_never_published_ones() {
+    let fixture = Fixture::new();
+    fixture.write(1, 0, 0..300_000).unwrap();
+    assert!(fixture.write(2, 20_000, 19_999..20_001).is_err());
+    fixture.write(3, 20_000, 20_000..20_001).unwrap();
+    assert_eq!(fixture.store.list(shard_of(BLOCK)).unwrap()[0].length, 20_001);
+    assert_eq!(fixture.write(4, 0, 30_000..30_001).unwrap_err().kind(), ErrorKind::Corrupt);
+}
+
+#[test]
+fn a_later_generation_stops_the_holder_and_waits_for_it() {
+    let fixture = Fixture::new();
+    let holder = fixture.claim(1);
+    let mut later = Box::pin(fixture.store.claims.take(BLOCK, Generation(2)));
+    assert!((&mut later).now_or_never().is_none() && holder.stop.is_cancelled());
+    drop(holder);
+    assert!(later.now_or_never().unwrap().is_ok());
+}
+
+#[test]
+fn verifying_mends_damaged_hashes_and_finds_damaged_data() {
+    let fixture = Fixture::new();
+    fixture.write(1, 0, 0..300_000).unwrap();
+    let path = fixture.store.path(BLOCK);
+    let zero = |path: &Path| {
+        File::options().write(true).open(path).unwrap().write_all_at(&[0; 99], 0).unwrap()
+    };
+    zero(&sidecar::path_beside(&path));
+    assert!(!fixture.serves(300_000));
+    fixture.store.verify(BLOCK, &fixture.content(300_000)).unwrap();
+    assert!(fixture.serves(300_000));
+    zero(&path);
+    assert_eq!(
+        fixture.store.verify(BLOCK, &fixture.content(300_000)).unwrap_err().kind(),
+        ErrorKind::Corrupt
+    );
+}
