@@ -1,1 +1,3 @@
 //! The client commands of dfs.
+
+pub mod bench;
