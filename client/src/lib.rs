@@ -31,6 +31,7 @@ mod attributes;
 pub mod blocking;
 mod client;
 mod config;
+pub mod fs;
 mod lock;
 mod namespace;
 mod read;

@@ -14,6 +14,12 @@ section! {
         "The permissions that new files and directories go without.";
     TRASH_INTERVAL: Duration = "fs.trash.interval", "0", parse::minutes, [],
         "How long `rm` keeps things in the trash; a bare number is minutes, and 0 turns the trash off.";
+    SAFE_DELETE_LIMIT: u64 = "hadoop.shell.safely.delete.limit.num.files", "100", |text| parse::number(text, 0..=u64::MAX), ["hadoop.shell.delete.limit.num.files"],
+        "How many files `rm -safely` deletes without asking; 0 means any number.";
+    DEFAULT_FS: String = "fs.defaultFS", "dfs:///", parse::text, ["fs.default.name"],
+        "Where the shell's plain paths lead: the cluster, or `file:///` for the local disk.";
+    NAME_SERVICES: Vec<String> = "dfs.nameservices", "", parse::list, [],
+        "The names, between commas, for which `hdfs://NAME/` means this cluster.";
     SHORT_CIRCUIT: bool = "dfs.client.read.shortcircuit", "true", parse::flag, [],
         "Whether a block on this host is read straight from its file, instead of over QUIC.";
     RETRY_WINDOW: Duration = "dfs.client.retry.window", "30s", parse::seconds, [],

@@ -1,0 +1,140 @@
+//! The trash, laid out as Hadoop's: `/a/b` goes to `/user/NAME/.Trash/Current/a/b`, with the time
+//! after any name that is taken. `Current` later becomes a checkpoint, named by its date.
+
+use dfs_protocol::{limits, now_ms};
+use futures_util::TryStreamExt;
+
+use super::unless_absent;
+use crate::{Client, DfsPath, Error, ErrorKind, Result};
+
+const CURRENT: &str = "Current";
+/// The digits of a time in milliseconds.
+const STAMP_DIGITS: usize = 13;
+/// Each attempt fails only by a race with another deletion, or with a checkpoint.
+const ATTEMPTS: u64 = 16;
+
+impl Client {
+    /// Moves a file or tree to the caller's trash, and says where it went. What is already in the
+    /// trash is deleted instead, which gives `None`.
+    pub async fn move_to_trash(&self, path: impl AsRef<str>) -> Result<Option<DfsPath>> {
+        let (path, trash) = (DfsPath::parse(path.as_ref())?, self.trash().await?);
+        if path.starts_with(&trash) {
+            return self.remove_all(&path).await.map(|()| None);
+        } else if trash.starts_with(&path) {
+            return Err(Error::invalid(path, "Cannot move to the trash, as it contains the trash"));
+        }
+        let mut attempt = 0;
+        loop {
+            let stamp = now_ms() + attempt;
+            let directory = self.make_trash_directory(&trash, &path, stamp).await?;
+            let mut target = directory.join(path.name())?;
+            if self.try_stat(&target).await?.is_some() {
+                target = directory.join(&stamped(path.name(), stamp))?;
+            }
+            attempt += 1;
+            match self.rename(&path, &target).await {
+                Err(error) if attempt < ATTEMPTS && is_race(&error) => self.stat(&path).await?,
+                outcome => return outcome.map(|()| Some(target)),
+            };
+        }
+    }
+
+    /// Puts back the latest version of `path` that is in the caller's trash, making its missing
+    /// ancestors. `path` may instead be the place of one version in the trash. It never replaces
+    /// anything, and returns where it was and where it is now.
+    pub async fn restore(&self, path: impl AsRef<str>) -> Result<(DfsPath, DfsPath)> {
+        let (path, trash) = (DfsPath::parse(path.as_ref())?, self.trash().await?);
+        let (from, to) = if path.starts_with(&trash) {
+            let original: Vec<_> = path.components().skip(trash.components().count() + 1).collect();
+            (self.stat(&path).await?.path, DfsPath::root().join_all(&original.join("/"))?)
+        } else {
+            (self.latest_in_trash(&trash, &path).await?, path)
+        };
+        let parent =
+            to.parent().ok_or_else(|| Error::invalid(&from, "Name something inside it"))?;
+        self.mkdir(parent).parents().await?;
+        self.rename(&from, &to).await?;
+        Ok((from, to))
+    }
+
+    async fn trash(&self) -> Result<DfsPath> {
+        DfsPath::trash(&self.whoami().await?.user)
+    }
+
+    /// Makes the directory that `path` goes to, stepping round files that have its ancestors' names.
+    async fn make_trash_directory(
+        &self,
+        trash: &DfsPath,
+        path: &DfsPath,
+        stamp: u64,
+    ) -> Result<DfsPath> {
+        let parent = path.parent().unwrap_or_else(DfsPath::root);
+        let mut directory = trash.join(CURRENT)?;
+        let plain = directory.join_all(parent.as_str())?;
+        if self.try_stat(&plain).await?.is_some_and(|found| found.is_directory) {
+            return Ok(plain);
+        }
+        for name in parent.components() {
+            let found = self.try_stat(directory.join(name)?).await?;
+            directory = match found {
+                Some(file) if !file.is_directory => directory.join(&stamped(name, stamp))?,
+                _ => directory.join(name)?,
+            };
+        }
+        // Made apart, so that the home directory above it does not become private too.
+        self.mkdir(trash.parent().unwrap_or_else(DfsPath::root)).parents().await?;
+        self.mkdir(&directory).parents().mode(0o700).umask(0o077).await?;
+        Ok(directory)
+    }
+
+    async fn latest_in_trash(&self, trash: &DfsPath, path: &DfsPath) -> Result<DfsPath> {
+        let checkpoints: Option<Vec<_>> = unless_absent(self.list(trash).try_collect().await)?;
+        // `Current` sorts after the dates.
+        let mut candidates: Vec<_> = checkpoints.into_iter().flatten().map(|at| at.path).collect();
+        for name in path.components() {
+            let mut versions = Vec::new();
+            for directory in candidates {
+                versions.extend(self.versions(&directory, name).await?);
+            }
+            candidates = versions;
+        }
+        let latest = candidates.pop().filter(|_| !path.is_root());
+        latest.ok_or_else(|| Error::new(ErrorKind::NotFound, path, "Is not in the trash"))
+    }
+
+    /// The entries that are `name`, with or without a time, oldest first.
+    async fn versions(&self, directory: &DfsPath, name: &str) -> Result<Vec<DfsPath>> {
+        let plain = self.try_stat(directory.join(name)?).await?;
+        let mut versions: Vec<_> = plain.into_iter().map(|plain| plain.path).collect();
+        let stem = stem(name);
+        let mut after = stem.to_owned();
+        while let Some(page) = unless_absent(self.list_page(directory, &after).await)? {
+            for entry in page.entries {
+                after = entry.path.name().into();
+                let Some(stamp) = after.strip_prefix(stem) else { return Ok(versions) };
+                // A time in the future, or before any was written, is part of a name.
+                let is_time = |time| (10_u64.pow(12)..=now_ms() + 60_000).contains(&time);
+                if stamp.len() == STAMP_DIGITS && stamp.parse().is_ok_and(is_time) {
+                    versions.push(entry.path);
+                }
+            }
+            if !page.more {
+                break;
+            }
+        }
+        Ok(versions)
+    }
+}
+
+fn is_race(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound)
+}
+
+fn stamped(name: &str, stamp: u64) -> String {
+    format!("{}{stamp}", stem(name))
+}
+
+/// As much of a name as leaves room for a time.
+fn stem(name: &str) -> &str {
+    &name[..name.floor_char_boundary(limits::NAME_BYTES - STAMP_DIGITS)]
+}
