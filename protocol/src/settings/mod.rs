@@ -27,19 +27,23 @@ macro_rules! section {
 }
 
 mod files;
+mod gateway;
 mod jobs;
 mod namenode;
 mod nodes;
 pub mod parse;
 
 pub use files::*;
+pub use gateway::*;
 pub use jobs::*;
 pub use namenode::*;
 pub use nodes::*;
 
 /// Every setting.
 pub fn table() -> impl Iterator<Item = &'static Row> {
-    [files::SECTION, jobs::SECTION, namenode::SECTION, nodes::SECTION].into_iter().flatten()
+    [files::SECTION, gateway::SECTION, jobs::SECTION, namenode::SECTION, nodes::SECTION]
+        .into_iter()
+        .flatten()
 }
 
 /// The row that has `name` as its key or as another name.
