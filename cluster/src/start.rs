@@ -1,0 +1,184 @@
+//! Brings nodes up. The caller holds the directory's lock. Either every node asked for runs and
+//! is recorded, or none of the new processes is left.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use dfs_client::{Client, Config};
+use dfs_protocol::{Context, Error, ErrorKind, Result, Settings};
+
+use crate::cluster::STOP_GRACE;
+use crate::launch::Launch;
+use crate::state::{Node, State};
+use crate::{Cluster, Role, process};
+
+const REGISTER_LIMIT: Duration = Duration::from_secs(60);
+const REGISTER_POLL: Duration = Duration::from_millis(5);
+
+impl Cluster {
+    /// Runs `dfs init`, unless an interrupted start already has. It shares `lock`, since it
+    /// goes on if this process is killed.
+    pub(crate) fn initialize(&self, state: &State, lock: &File) -> Result<()> {
+        let dir = self.dir.node(&state.namenode().name);
+        if dir.join(Config::FILE_NAME).exists() {
+            return Ok(());
+        }
+        if self.config_path().exists() {
+            return Err(foreign(&self.config_path()));
+        }
+        let output =
+            self.command().args(["init", "--dir"]).arg(dir).stdin(lock.try_clone()?).output();
+        let output = output.about(self.binary.display())?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let errors = String::from_utf8_lossy(&output.stderr);
+        Err(match errors.lines().find_map(|line| line.strip_prefix("dfs: ")) {
+            Some(cause) => Error::new(ErrorKind::Other, "", cause),
+            None => Error::new(ErrorKind::Other, "dfs init", output.status),
+        })
+    }
+
+    /// Starts the nodes that are `wanted` and do not run, and restarts any that runs with other
+    /// settings or another namenode address than the cluster now has.
+    pub(crate) fn bring_up(
+        &self,
+        mut state: State,
+        new_settings: &Settings,
+        wanted: impl Fn(&Node) -> bool,
+    ) -> Result<()> {
+        let before = state.clone();
+        let namenode = before.namenode().name.as_str();
+        let client_config = self.own_client_config(namenode)?;
+        state.settings.extend(new_settings.given().map(|(key, text, _)| (key.into(), text.into())));
+        dfs_disk::create_dir_durably(&self.dir.logs())?;
+
+        // The others need only the namenode's address, so they start while it gets ready.
+        let mut launches = Vec::new();
+        for group in [0..1, 1..state.nodes.len()] {
+            let arguments: Vec<_> =
+                state.nodes.iter().map(|node| arguments(&state, node.role)).collect();
+            let mut spawned = Vec::new();
+            for index in group {
+                let node = &mut state.nodes[index];
+                match node.running()? {
+                    Some(_) if node.arguments == arguments[index] => continue,
+                    Some(outdated) => process::stop_all(&[outdated], STOP_GRACE)?,
+                    None if wanted(node) => {}
+                    None => continue,
+                }
+                node.arguments.clone_from(&arguments[index]);
+                spawned.push((index, Launch::spawn(self, node, namenode)?));
+            }
+            // A new node listens only once it has joined, so a namenode's failure comes first.
+            launches.iter_mut().try_for_each(Launch::ready)?;
+            for (index, mut launch) in spawned {
+                launch.listening(self, &mut state.nodes[index], namenode)?;
+                launches.push(launch);
+            }
+        }
+        launches.iter_mut().try_for_each(Launch::ready)?;
+
+        let config = self.update_client_config(client_config, &state, new_settings)?;
+        let kept: Vec<_> =
+            state.with_role(Role::Datanode).filter(|node| before.nodes.contains(node)).collect();
+        if is_serving(state.namenode())? {
+            wait_until_live(&config, &kept)?;
+        }
+        if state != before {
+            state.store(&self.dir.state_file())?;
+        }
+        launches.into_iter().try_for_each(Launch::release)
+    }
+
+    /// The cluster's `client.toml`, if there is one. That of another cluster is refused.
+    fn own_client_config(&self, namenode: &str) -> Result<Option<Config>> {
+        let path = self.config_path();
+        if !path.exists() {
+            return Ok(None);
+        }
+        let config = Config::read(&path)?;
+        // If the original is unreadable, the namenode will say what is wrong with its directory.
+        match Config::read(&self.dir.node(namenode).join(Config::FILE_NAME)) {
+            Ok(original) if original.fingerprint != config.fingerprint => Err(foreign(&path)),
+            _ => Ok(Some(config)),
+        }
+    }
+
+    /// Keeps whatever else the user has put in the file.
+    fn update_client_config(
+        &self,
+        existing: Option<Config>,
+        state: &State,
+        new_settings: &Settings,
+    ) -> Result<Config> {
+        let namenodes = vec![state.namenode().address.to_string()];
+        let mut config = match existing {
+            Some(config) if config.namenodes == namenodes && new_settings.given().count() == 0 => {
+                return Ok(config);
+            }
+            Some(config) => config,
+            None => {
+                let original = self.dir.node(&state.namenode().name).join(Config::FILE_NAME);
+                let mut config = Config::read(&original)?;
+                state.settings.iter().try_for_each(|(key, text)| config.settings.set(key, text))?;
+                config
+            }
+        };
+        new_settings.given().try_for_each(|(key, text, _)| config.settings.set(key, text))?;
+        config.namenodes = namenodes;
+        config.write(&self.config_path())?;
+        Ok(config)
+    }
+}
+
+fn arguments(state: &State, role: Role) -> Vec<String> {
+    let settings = state.settings.iter().map(|(key, text)| format!("-D{key}={text}"));
+    let join = (role != Role::Namenode).then(|| format!("--join={}", state.namenode().address));
+    settings.chain(join).collect()
+}
+
+fn foreign(path: &Path) -> Error {
+    let cause = "it belongs to another cluster; move it away, or choose another --dir";
+    Error::new(ErrorKind::AlreadyExists, path.display(), cause)
+}
+
+fn is_serving(node: &Node) -> Result<bool> {
+    Ok(node.running()?.is_some_and(|process| !process.is_paused()))
+}
+
+/// A datanode that ran all along tells us nothing, and a new namenode may not have heard from it.
+fn wait_until_live(config: &Config, datanodes: &[&Node]) -> Result<()> {
+    if datanodes.is_empty() {
+        return Ok(());
+    }
+    let wait = async {
+        let (client, began) = (Client::new(config)?, Instant::now());
+        for node in datanodes {
+            while is_serving(node)? && !is_live(&client, node).await? {
+                if began.elapsed() > REGISTER_LIMIT {
+                    let cause =
+                        "it runs but does not reach the namenode; see its log, or restart it";
+                    return Err(Error::unavailable(&node.name, cause));
+                }
+                tokio::time::sleep(REGISTER_POLL).await;
+            }
+        }
+        Ok(())
+    };
+    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(wait);
+    // On a thread of its own, since the caller's may already belong to a runtime.
+    let outcome = std::thread::scope(|scope| scope.spawn(run).join());
+    match outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+        // A revoked token must not keep a cluster from starting.
+        Err(error) if error.kind() == ErrorKind::Unauthenticated => Ok(()),
+        outcome => outcome,
+    }
+}
+
+async fn is_live(client: &Client, node: &Node) -> Result<bool> {
+    let known = client.datanodes().await?.into_iter();
+    let mut live = known.filter(|status| status.live).filter_map(|status| status.node);
+    Ok(live.any(|live| live.address == node.address.to_string()))
+}

@@ -1,0 +1,65 @@
+//! What a cluster's nodes are doing. It serializes as `dfs cluster status --json` prints it.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// What a node is for. Nodes start in this order, and stop in the reverse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Keeps the namespace.
+    Namenode,
+    /// Keeps blocks, and runs tasks.
+    Datanode,
+    /// Serves WebHDFS.
+    Gateway,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Namenode => "namenode",
+            Self::Datanode => "datanode",
+            Self::Gateway => "gateway",
+        })
+    }
+}
+
+/// From [`Cluster::status`](crate::Cluster::status).
+#[derive(Clone, Debug, Serialize)]
+pub struct Status {
+    /// The cluster's directory.
+    pub dir: PathBuf,
+    /// The value for `DFS_CONFIG`.
+    pub config: PathBuf,
+    /// `http://127.0.0.1:PORT`, where the gateway listens when it runs.
+    pub webhdfs: String,
+    /// Every node, running or not.
+    pub nodes: Vec<NodeStatus>,
+}
+
+/// One node of a [`Status`].
+#[derive(Clone, Debug, Serialize)]
+pub struct NodeStatus {
+    /// Such as `datanode-1`.
+    pub name: String,
+    /// What it is for.
+    pub role: Role,
+    /// Its process, while it runs.
+    pub pid: Option<u32>,
+    /// Holds all of its state.
+    pub dir: PathBuf,
+    /// Its standard error.
+    pub log: PathBuf,
+    /// Where it listens, or last did.
+    pub address: SocketAddr,
+    /// Whether it has a process, paused or not.
+    pub running: bool,
+    /// Whether its process is stopped by a signal.
+    pub paused: bool,
+    /// Whether it is the namenode that serves.
+    pub leader: bool,
+}

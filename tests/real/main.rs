@@ -1,0 +1,3 @@
+//! Tests on real processes. They share one binary, since each further one is slow to link.
+
+pub mod harness;
