@@ -1,1 +1,3 @@
 //! Codecs and record formats that dfs jobs read and write.
+
+pub mod codec;

@@ -1,3 +1,8 @@
 //! The client commands of dfs.
 
+pub mod admin;
 pub mod bench;
+mod console;
+pub mod files;
+mod format;
+pub mod hadoop;

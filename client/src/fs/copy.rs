@@ -36,6 +36,13 @@ pub enum Existing {
     Replace,
 }
 
+impl Existing {
+    /// Whether `error` only says that a file was kept, as was asked.
+    pub fn skips(self, error: &Error) -> bool {
+        self == Self::Skip && error.kind() == ErrorKind::AlreadyExists
+    }
+}
+
 /// How a [`Copier`] works.
 #[derive(Clone, Debug)]
 pub struct CopyOptions {
@@ -214,15 +221,11 @@ impl Copier {
             };
             match (outcome, note) {
                 (Ok(()), Some(note)) => note.settle(entry.source),
-                (Err(error), _) if !self.is_skipped(&error) => return Err(error),
+                (Err(error), _) if !self.options.existing.skips(&error) => return Err(error),
                 _ => {}
             }
             Ok(())
         })
-    }
-
-    fn is_skipped(&self, error: &Error) -> bool {
-        self.options.existing == Existing::Skip && error.kind() == ErrorKind::AlreadyExists
     }
 
     /// Refuses a copy into or onto the source, except the replacing of a file, which needs no work.

@@ -1,0 +1,156 @@
+//! `cat`, `text`, `head` and `tail`.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, Read};
+use std::ops::Range;
+use std::time::Duration;
+
+use bytes::Bytes;
+use dfs_client::fs::{Chunks, WHOLE};
+use dfs_client::{Context, Error, ErrorKind};
+use dfs_formats::codec::Codec;
+use dfs_protocol::pieces;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+use crate::console::Console;
+use crate::files::paths::Item;
+use crate::files::spec::{Effect, Flag, MANY, Spec, Syntax};
+use crate::files::{Arguments, Outcome, Shell};
+
+/// What `head` and `tail` show.
+const END_BYTES: u64 = 1024;
+const FOLLOW_PAUSE_MS: u64 = 1000;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const DECODED_BATCH_BYTES: usize = 128 << 10;
+
+pub const IGNORE_CRC: Flag = Flag("-ignoreCrc", "No effect: every byte is always verified.");
+
+pub const CAT: Spec = Spec {
+    name: "cat",
+    summary: "Print files.",
+    flags: &[IGNORE_CRC],
+    operands: ("<src> ...", 1..=MANY),
+    syntax: Syntax::FlagsFirst,
+    effect: Effect::Reads,
+    run: |shell, args| {
+        Box::pin(
+            shell.each(&args.operands, async |item| print(shell, &item, WHOLE).await.map(drop)),
+        )
+    },
+};
+
+pub const TEXT: Spec = Spec {
+    name: "text",
+    summary: "Print files, decompressing gzip, .bz2 and .deflate.",
+    run: |shell, args| Box::pin(shell.each(&args.operands, async |item| text(shell, item).await)),
+    ..CAT
+};
+
+pub const HEAD: Spec = Spec {
+    name: "head",
+    summary: "Print the first 1024 bytes of a file.",
+    flags: &[],
+    operands: ("<file>", 1..=1),
+    run: |shell, args| {
+        let head = async |item| print(shell, &item, 0..END_BYTES).await.map(drop);
+        Box::pin(shell.each(&args.operands, head))
+    },
+    ..CAT
+};
+
+pub const TAIL: Spec = Spec {
+    name: "tail",
+    summary: "Print the last 1024 bytes of a file.",
+    flags: &[
+        Flag("-f", "Go on to print what is added; start again if the file is replaced or cut."),
+        Flag("-s <milliseconds>", "How long -f pauses between looks; 1000 by default."),
+    ],
+    run: |shell, args| Box::pin(tail(shell, args)),
+    ..HEAD
+};
+
+/// Says how many bytes that was.
+async fn print(shell: &Shell, item: &Item, range: Range<u64>) -> Outcome<u64> {
+    item.require_file()?;
+    pour(&shell.console, item.fs.read(item.path(), range).await?).await
+}
+
+async fn pour(console: &Console, mut chunks: Chunks) -> Outcome<u64> {
+    let (mut sink, mut count) = (console.sink()?, 0);
+    let ending = loop {
+        match chunks.try_next().await {
+            Ok(Some(batch)) => {
+                count += pieces::length(&batch) as u64;
+                sink.write(batch).await.map_err(|error| console.lose_output(&error))?;
+            }
+            ending => break ending,
+        }
+    };
+    sink.close().await.map_err(|error| console.lose_output(&error))?;
+    Ok(ending.map(|_| count)?)
+}
+
+async fn text(shell: &Shell, item: Item) -> Outcome {
+    item.require_file()?;
+    let mut chunks = item.fs.read(item.path(), WHOLE).await?;
+    let first = chunks.try_next().await?.unwrap_or_default();
+    let magic: Vec<u8> = first.iter().flatten().take(4).copied().collect();
+    let chunks = stream::iter([Ok(first)]).chain(chunks).boxed();
+    let codec = match &magic[..] {
+        [] => None,
+        magic if magic.starts_with(&GZIP_MAGIC) => Some(Codec::Gzip),
+        [b'S', b'E', b'Q', 1..=6] | b"Obj\x01" => {
+            let cause = "SequenceFile and Avro files cannot be shown as text";
+            return Err(Error::new(ErrorKind::Unsupported, item.shown, cause).into());
+        }
+        _ => Codec::for_name(item.path().name()),
+    };
+    let Some(codec) = codec else { return pour(&shell.console, chunks).await.map(drop) };
+    let flat = chunks.map_ok(|batch| stream::iter(batch).map(Ok::<Bytes, Error>)).try_flatten();
+    let input = SyncIoBridge::new(StreamReader::new(flat));
+    let console = shell.console.clone();
+    let decoding = tokio::task::spawn_blocking(move || decode(codec, input, &console, &item.shown));
+    decoding.await.map_err(|error| Error::from(io::Error::from(error)))?
+}
+
+fn decode(codec: Codec, input: impl BufRead + Send, console: &Console, shown: &str) -> Outcome {
+    let (mut decoded, mut buffer) = (codec.reader(input), vec![0; DECODED_BATCH_BYTES]);
+    loop {
+        match decoded.read(&mut buffer).about(shown)? {
+            0 => return Ok(()),
+            count => console.print(&buffer[..count])?,
+        }
+    }
+}
+
+async fn tail(shell: &Shell, args: &Arguments) -> Outcome {
+    let pause = Duration::from_millis(args.number("-s")?.unwrap_or(FOLLOW_PAUSE_MS));
+    let mut items = VecDeque::from(shell.expand(&args.operands[0]).await?);
+    let Some(mut item) = items.pop_front().filter(|_| items.is_empty()) else {
+        return Err(Error::invalid(&args.operands[0], "Too many matches").into());
+    };
+    let mut position = item.status.length.saturating_sub(END_BYTES);
+    position += print(shell, &item, position..item.status.length).await?;
+    while args.has("-f") && !is_output_gone() {
+        tokio::time::sleep(pause).await;
+        let now = item.fs.stat(item.path()).await?;
+        if now.inode != item.status.inode || now.length < position {
+            shell.console.warn(&format!("`{}' was replaced or cut; starting again", item.shown));
+            position = 0;
+        }
+        item.status = now;
+        if position < item.status.length {
+            position += print(shell, &item, position..item.status.length).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Notices a closed pipe even while there is nothing to write to it.
+fn is_output_gone() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let output = io::stdout();
+    let mut watched = [PollFd::new(&output, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}

@@ -1,0 +1,177 @@
+//! What every command works with: settings, file systems, the console, and the loops over paths.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use dfs_client::fs::{self, FileSystem, LocalFs, Uri};
+use dfs_client::{Client, Config, DfsPath, Error, ErrorKind, Result, Settings, settings};
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use tokio::sync::OnceCell;
+
+use super::paths::Item;
+use super::{Arguments, Failure, Outcome};
+use crate::console::Console;
+
+/// Files of one tree that are worked on together.
+const BATCH_FILES: usize = 64;
+
+pub struct Shell {
+    pub console: Arc<Console>,
+    pub settings: Settings,
+    pub local: LocalFs,
+    /// Its failure matters only once a path is in the cluster.
+    config: Result<Config>,
+    /// By the address that a `dfs://` URI gave; the configured namenodes are under `""`.
+    clients: RefCell<BTreeMap<String, Client>>,
+    home: OnceCell<DfsPath>,
+}
+
+impl Shell {
+    pub fn new(command: &'static str, mut arguments: Settings) -> Self {
+        let console = Arc::new(Console::new(command));
+        for key in arguments.unknown_keys() {
+            console.warn(&format!("warning: ignoring {}", settings::unknown_key(key)));
+        }
+        let config = Config::load().and_then(|config| config.with_arguments(&arguments));
+        let settings = match &config {
+            Ok(config) => config.settings.clone(),
+            Err(_) => {
+                // A bad variable is the configuration's failure too, and is reported with that.
+                arguments.add_environment(std::env::vars_os()).ok();
+                arguments
+            }
+        };
+        let (local, clients, home) = Default::default();
+        Self { console, settings, local, config, clients, home }
+    }
+
+    pub fn config(&self) -> Result<&Config> {
+        self.config.as_ref().map_err(Error::clone)
+    }
+
+    /// The file system that `uri` names. A cluster other than the configured one is refused.
+    pub fn file_system(&self, uri: &Uri) -> Result<Arc<dyn FileSystem>> {
+        if uri.is_local() {
+            return Ok(Arc::new(self.local.clone()));
+        }
+        let config = self.config()?;
+        let address = match uri.scheme {
+            _ if uri.is_in(config) => "",
+            // The fingerprint then proves that it is the same cluster, by another address.
+            "dfs" => uri.authority,
+            _ => {
+                let name = format!("{}://{}", uri.scheme, uri.authority);
+                let cause = "Is not this cluster; the setting dfs.nameservices lists its names";
+                return Err(Error::new(ErrorKind::Unsupported, name, cause));
+            }
+        };
+        if let Some(client) = self.clients.borrow().get(address) {
+            return Ok(Arc::new(client.clone()));
+        }
+        let client = match address {
+            "" => Client::new(config)?,
+            _ => Client::new(&Config { namenodes: vec![address.into()], ..config.clone() })?,
+        };
+        self.clients.borrow_mut().insert(address.into(), client.clone());
+        Ok(Arc::new(client))
+    }
+
+    /// Where plain paths lead.
+    pub fn default_file_system(&self) -> Result<Arc<dyn FileSystem>> {
+        let text = self.settings.get(&settings::DEFAULT_FS);
+        let malformed = || Error::invalid(&text, "fs.defaultFS must be a URI, such as file:///");
+        self.file_system(&Uri::parse(&text).ok_or_else(malformed)?)
+    }
+
+    /// Where relative paths start on the default file system.
+    pub async fn working_directory(&self, fs: &dyn FileSystem) -> Result<DfsPath> {
+        match fs.cluster() {
+            Some(client) => self.home.get_or_try_init(|| client.home()).await.cloned(),
+            None => self.local.locate(".").await,
+        }
+    }
+
+    /// Reports the failure of one path, so that the command can go on to the next. It cannot if
+    /// the command line is wrong, or if every other path would fail in the same way.
+    pub fn survive<T>(&self, outcome: Result<T, impl Into<Failure>>) -> Outcome<Option<T>> {
+        match outcome.map_err(Into::into) {
+            Err(Failure::Path(error)) if error.kind() != ErrorKind::Unauthenticated => {
+                self.console.fail(&error);
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Does `action` to everything that `patterns` match, in order.
+    pub async fn each(
+        &self,
+        patterns: &[String],
+        mut action: impl AsyncFnMut(Item) -> Outcome,
+    ) -> Outcome {
+        for item in self.expand_all(patterns).await? {
+            self.survive(action(item).await)?;
+        }
+        Ok(())
+    }
+
+    /// Does `action` to what `patterns` match and, with `-R`, to all below that.
+    pub async fn each_reached<T>(
+        &self,
+        args: &Arguments,
+        patterns: &[String],
+        action: impl AsyncFn(&Item) -> Result<T>,
+        mut report: impl FnMut(T) -> Outcome,
+    ) -> Outcome {
+        let visit = async |item: Item| {
+            if args.has("-R") {
+                self.each_below(&item, &action, &mut report).await
+            } else {
+                report(action(&item).await?)
+            }
+        };
+        self.each(patterns, visit).await
+    }
+
+    /// Does `action` to `top` and all below it, many files at once, and gives the results to
+    /// `report` in order. A directory is done before it is listed, which may be what allows that.
+    pub async fn each_below<T>(
+        &self,
+        top: &Item,
+        action: impl AsyncFn(&Item) -> Result<T>,
+        mut report: impl FnMut(T) -> Outcome,
+    ) -> Outcome {
+        let (mut entries, mut batch) = (fs::walk(&*top.fs, top.status.clone()), Vec::new());
+        loop {
+            let next = entries.next().await;
+            let (is_last, is_file) =
+                (next.is_none(), matches!(&next, Some(Ok(it)) if !it.is_directory));
+            batch.extend(self.survive(next.transpose())?.flatten().map(|entry| top.below(entry)));
+            if !is_file || batch.len() == BATCH_FILES {
+                for outcome in join_all(batch.iter().map(|item| action(item))).await {
+                    self.survive(outcome)?.map(&mut report).transpose()?;
+                }
+                batch.clear();
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Ends the sessions, and waits until no temporary file is left.
+    pub async fn close(&self) {
+        self.local.close().await;
+        for client in self.clients.take().values() {
+            client.close().await;
+        }
+    }
+}
+
+/// The client behind a file system, for a command that means nothing elsewhere.
+pub fn cluster_of<'a>(fs: &'a dyn FileSystem, shown: &str) -> Result<&'a Client> {
+    let refusal = || Error::new(ErrorKind::Unsupported, shown, "This works only in a cluster");
+    fs.cluster().ok_or_else(refusal)
+}
