@@ -1,7 +1,7 @@
 //! Compiles the wire messages, with no `protoc` to install.
 
-const FILES: [&str; 5] =
-    ["rpc.proto", "blocks.proto", "files.proto", "nodes.proto", "namenode.proto"];
+const FILES: [&str; 6] =
+    ["rpc.proto", "blocks.proto", "files.proto", "nodes.proto", "namenode.proto", "jobs.proto"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
@@ -9,6 +9,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     tonic_prost_build::configure()
         .bytes(".")
         .type_attribute(".dfs.BlockId", "#[derive(PartialOrd, Ord)]")
+        .btree_map(".dfs.jobs")
+        .type_attribute(".dfs.jobs.JobId", "#[derive(PartialOrd, Ord)]")
         .compile_fds(descriptors)?;
     Ok(())
 }

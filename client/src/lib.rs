@@ -32,6 +32,7 @@ pub mod blocking;
 mod client;
 mod config;
 pub mod fs;
+pub mod jobs;
 mod lock;
 mod namespace;
 mod read;

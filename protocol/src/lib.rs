@@ -6,6 +6,7 @@ mod acl;
 pub mod checksum;
 mod error;
 mod ids;
+mod jobs;
 pub mod limits;
 mod mode;
 mod operation;
@@ -18,6 +19,10 @@ pub mod ticket;
 #[allow(clippy::large_enum_variant, clippy::doc_lazy_continuation)]
 pub mod wire {
     tonic::include_proto!("dfs");
+
+    pub mod jobs {
+        tonic::include_proto!("dfs.jobs");
+    }
 }
 
 pub use error::{Context, Error, Result};

@@ -6,3 +6,4 @@ mod console;
 pub mod files;
 mod format;
 pub mod hadoop;
+pub mod job;

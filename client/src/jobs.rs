@@ -1,0 +1,116 @@
+//! Submitting and following jobs. The coordinator is shown a short-lived ticket, never the token.
+
+use std::time::{Duration, Instant};
+
+use dfs_protocol::wire::jobs::job_request::Action;
+pub use dfs_protocol::wire::jobs::{
+    Counters, JobFailure, JobId, JobReport, JobState, job_spec::Program,
+};
+use dfs_protocol::wire::jobs::{GetJob, JobReports, JobRequest, Submit};
+use dfs_protocol::wire::{self, NodeAddress, jobs::JobSpec};
+use dfs_protocol::{DfsPath, Error, ErrorKind, Result, now_ms, settings};
+use dfs_transport::quic::Service;
+use prost::Message;
+
+use crate::Client;
+
+/// A dead coordinator's lock is free only once its session has expired, so the wait for a new one
+/// is this much longer than the wait for a namenode.
+const ELECTION_LIMIT: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+impl Client {
+    /// Starts a job with this client's settings, and returns once it would survive a restart.
+    /// `inputs` are absolute paths or globs. A missing input or an existing output is refused.
+    pub async fn submit_job(
+        &self,
+        program: Program,
+        inputs: &[impl AsRef<str>],
+        output: &str,
+    ) -> Result<JobReport> {
+        let spec = JobSpec {
+            program: Some(program),
+            inputs: inputs.iter().map(|input| input.as_ref().into()).collect(),
+            output: DfsPath::parse(output)?.into(),
+            settings: self
+                .settings()
+                .given()
+                .map(|(key, text, _)| (key.into(), text.into()))
+                .collect(),
+        };
+        let id = JobId { time_ms: now_ms(), number: fastrand::u32(..10_000) };
+        let grant = self.call(wire::CreateGrant {}).await?.secret;
+        self.ask(Action::Submit(Submit { id: Some(id), spec: Some(spec), grant })).await
+    }
+
+    /// A job as it is now.
+    pub async fn job(&self, id: JobId) -> Result<JobReport> {
+        self.job_within(id, Duration::ZERO).await
+    }
+
+    /// A job as soon as it ends, or as it is after `wait`, or after a minute if that is sooner.
+    pub async fn job_within(&self, id: JobId, wait: Duration) -> Result<JobReport> {
+        let wait_ms = wait.as_millis().try_into().unwrap_or(u32::MAX);
+        self.ask(Action::Get(GetJob { id: Some(id), wait_ms })).await
+    }
+
+    /// Waits for a job to end. The report says whether it succeeded.
+    pub async fn wait_for_job(&self, id: JobId) -> Result<JobReport> {
+        loop {
+            let report = self.job_within(id, Duration::MAX).await?;
+            if report.state().is_final() {
+                return Ok(report);
+            }
+        }
+    }
+
+    /// Kills a job and waits for it to end. One whose tasks have all finished is past killing.
+    pub async fn kill_job(&self, id: JobId) -> Result<JobReport> {
+        self.ask(Action::Kill(id)).await
+    }
+
+    /// The caller's jobs, oldest first and without counters; for the superuser, everyone's.
+    pub async fn jobs(&self) -> Result<Vec<JobReport>> {
+        Ok(self.ask::<JobReports>(Action::List(wire::Nothing {})).await?.reports)
+    }
+
+    /// Every request is safe to repeat.
+    async fn ask<R: Message + Default>(&self, action: Action) -> Result<R> {
+        let limit = self.settings().get(&settings::RETRY_WINDOW) + ELECTION_LIMIT;
+        let (mut first_failure, mut pause) = (None, FIRST_PAUSE);
+        loop {
+            let (ticket, note) = tokio::join!(
+                self.call(wire::GetCallerTicket {}),
+                self.lock_note(JobId::COORDINATOR_LOCK)
+            );
+            let request = JobRequest { ticket: ticket?.ticket, action: Some(action.clone()) };
+            let error = match note {
+                Ok(note) => match self.ask_at(&NodeAddress::decode(note)?, &request).await {
+                    Err(error) if error.kind() == ErrorKind::Unavailable => error,
+                    outcome => return outcome,
+                },
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    Error::unavailable("", "there is none")
+                }
+                Err(error) => return Err(error),
+            };
+            if first_failure.get_or_insert_with(Instant::now).elapsed() > limit {
+                let cause = format!(
+                    "no job coordinator can serve ({error}); check that datanodes are running"
+                );
+                return Err(Error::unavailable("", cause));
+            }
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn ask_at<R: Message + Default>(
+        &self,
+        node: &NodeAddress,
+        request: &JobRequest,
+    ) -> Result<R> {
+        self.dialer().open(node, Service::Coordinator).await?.request(request).await
+    }
+}

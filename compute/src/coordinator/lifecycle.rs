@@ -1,0 +1,204 @@
+//! Sees a job from its journal to its end: publish, write the report, sweep, drop the journal.
+//!
+//! A job succeeded exactly when its output was published. The inode to be published is journalled
+//! first, so that the next coordinator can tell whether it was.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use dfs_client::Client;
+use dfs_protocol::wire::jobs::event::Change;
+use dfs_protocol::wire::jobs::{Event, JobId, JobReport, JobState};
+use dfs_protocol::wire::{self, Nothing};
+use dfs_protocol::{Error, ErrorKind, Result, now_ms, settings};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::job::{Job, Verdict};
+use super::staging::Staging;
+use super::{ActiveJob, Coordinator, RETRY_PERIOD, failure};
+
+/// How often a step is tried while the cluster is unavailable.
+const TRIES: u32 = 60;
+
+pub(super) fn staging_of(job: &Job) -> Staging {
+    Staging { job: job.id, dir: job.submitted.staging.clone(), output: job.spec.output.clone() }
+}
+
+/// Repeats a step that is safe to repeat, for as long as that may help.
+async fn patiently<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
+    let is_passing = |error: &Error| {
+        matches!(
+            error.kind(),
+            ErrorKind::Unavailable
+                | ErrorKind::OutcomeUnknown
+                | ErrorKind::WriterLost
+                | ErrorKind::Busy
+        )
+    };
+    for _ in 1..TRIES {
+        match step().await {
+            Err(error) if is_passing(&error) => tokio::time::sleep(RETRY_PERIOD).await,
+            outcome => return outcome,
+        }
+    }
+    step().await
+}
+
+impl Coordinator {
+    /// Takes over the jobs of the last coordinator, each as soon as its journal can be read.
+    pub(super) async fn recover(self: &Arc<Self>) -> Result<()> {
+        let ids = self.store.journal_ids().await?;
+        self.state.lock().arriving.clone_from(&ids);
+        for id in ids {
+            let this = self.clone();
+            self.spawn(async move {
+                if let Err(error) = patiently(|| this.resume(id)).await {
+                    tracing::error!("cannot resume {id}: {error}");
+                }
+                this.state.lock().arriving.retain(|other| *other != id);
+            });
+        }
+        Ok(())
+    }
+
+    async fn resume(self: &Arc<Self>, id: JobId) -> Result<()> {
+        let mut events = self.store.events(id).await?;
+        events.push(Event { at_ms: now_ms(), change: Some(Change::Resumed(Nothing {})) });
+        let job = Job::from_events(&events)?;
+        if self.store.report(id).await?.is_some() {
+            self.sweep(&staging_of(&job), &job.submitted.grant).await;
+            self.forget(id, job.submitted.grant).await;
+            return Ok(());
+        }
+        self.store.write_journal(id, &events).await?;
+        // The last coordinator may have died between the journal and this.
+        if job.verdict().is_none() {
+            let token = self.draw_token(&job.submitted.grant).await;
+            let created = async { staging_of(&job).create(&token?.user).await }.await;
+            created.unwrap_or_else(|error| tracing::warn!("{id}: {error}"));
+        }
+        self.find_workers().await?;
+        tracing::info!("resuming {id}");
+        self.activate(job);
+        Ok(())
+    }
+
+    /// Starts running a job whose journal and staging directory exist.
+    pub(super) fn activate(self: &Arc<Self>, job: Job) {
+        let id = job.id;
+        let (journal, appending) = self.store.appender(id);
+        let active = ActiveJob {
+            job,
+            queue: Default::default(),
+            journal,
+            progress: HashMap::new(),
+            decided: CancellationToken::new(),
+            quiet: CancellationToken::new(),
+            ended: watch::Sender::new(None),
+            had_worker_at: Instant::now(),
+        };
+        active.notice_verdict();
+        let (this, quiet) = (self.clone(), active.quiet.clone());
+        let mut state = self.state.lock();
+        state.jobs.insert(id, active);
+        self.dispatch(&mut state);
+        self.job_added.notify_one();
+        self.spawn(appending);
+        self.spawn(async move {
+            quiet.cancelled().await;
+            this.finish(id).await;
+        });
+    }
+
+    async fn finish(&self, id: JobId) -> Option<()> {
+        let (verdict, mut report, staging, grant, settings) = self.with_job(id, |active| {
+            let job = &active.job;
+            (
+                job.verdict(),
+                active.report(),
+                staging_of(job),
+                job.submitted.grant.clone(),
+                job.settings.clone(),
+            )
+        })?;
+        let publish = || async {
+            let token = self.draw_token(&grant).await?;
+            self.publish(&staging, &token.user.with_settings(&settings)).await
+        };
+        let (state, cause) = match verdict? {
+            Verdict::Complete => match patiently(publish).await {
+                Ok(()) => (JobState::Succeeded, None),
+                Err(error) => (JobState::Failed, Some(failure(error))),
+            },
+            Verdict::Failed(cause) => (JobState::Failed, Some(cause)),
+            Verdict::Killed => (JobState::Killed, None),
+        };
+        let progress = if state == JobState::Succeeded { 1.0 } else { report.progress };
+        report = JobReport {
+            state: state.into(),
+            failure: cause,
+            finished_ms: Some(now_ms()),
+            progress,
+            ..report
+        };
+        tracing::info!("{id} {state}");
+        let stored = self.store.write_report(&report).await;
+        self.sweep(&staging, &grant).await;
+        self.with_job(id, |active| active.ended.send_replace(Some(report.clone())));
+        for link in self.state.lock().workers.values() {
+            link.ended_jobs.send(id).ok();
+        }
+        // Until the report is stored, the job stays in memory, where waiters still find it.
+        if let Err(error) = stored {
+            tracing::warn!("cannot store the report of {id} yet: {error}");
+            while self.store.write_report(&report).await.is_err() {
+                tokio::time::sleep(10 * RETRY_PERIOD).await;
+            }
+        }
+        self.state.lock().jobs.remove(&id);
+        self.forget(id, grant).await;
+        Some(())
+    }
+
+    async fn publish(&self, staging: &Staging, user: &Client) -> Result<()> {
+        let id = staging.job;
+        let gone = || Error::unavailable(id, "the job is no longer running");
+        let known = self.with_job(id, |ActiveJob { job, .. }| {
+            (job.committing, job.winners(job.last_phase()).map(|winner| winner.attempt).collect())
+        });
+        let (committing, winners) = known.ok_or_else(gone)?;
+        if let Some(inode) = committing
+            && staging.was_published(user, inode).await?
+        {
+            return Ok(());
+        }
+        // Once a winner's files have moved, no later coordinator may choose another.
+        self.with_job(id, |active| active.journal.synced()).ok_or_else(gone)?.await?;
+        let inode = staging.gather(user, winners).await?;
+        let journalled = self.with_job(id, |active| {
+            active.record(Change::Committing(inode.0));
+            active.journal.synced()
+        });
+        journalled.ok_or_else(gone)?.await?;
+        staging.publish(user).await
+    }
+
+    async fn sweep(&self, staging: &Staging, grant: &bytes::Bytes) {
+        let sweep = || async { staging.sweep(&self.draw_token(grant).await?.user).await };
+        if let Err(error) = patiently(sweep).await {
+            tracing::warn!("cannot remove {}: {error}", staging.dir);
+        }
+    }
+
+    /// Drops what a job needed in order to run.
+    pub(super) async fn forget(&self, id: JobId, grant: bytes::Bytes) {
+        let client = &self.store.client;
+        client.call(wire::DropGrant { grant }).await.ok();
+        if let Err(error) = patiently(|| self.store.remove_journal(id)).await {
+            tracing::warn!("cannot remove the journal of {id}: {error}");
+        }
+        self.store.trim_history(client.settings().get(&settings::JOB_HISTORY)).await.ok();
+    }
+}

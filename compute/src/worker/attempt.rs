@@ -1,0 +1,147 @@
+//! Runs one attempt: makes its directory, fetches its part of the shuffle, starts its process,
+//! keeps its map output, and leaves nothing else behind.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use dfs_mapreduce::task::{MAP_OUTPUT, VERSION};
+use dfs_protocol::wire::jobs::attempt_end::Outcome;
+use dfs_protocol::wire::jobs::attempt_update::News;
+use dfs_protocol::wire::jobs::{
+    Assignment, AttemptEnd, AttemptFailure, AttemptUpdate, Phase, Source, TaskStart,
+};
+use dfs_protocol::{Context, Error, Result, settings};
+use dfs_transport::quic::{Sender, Stream};
+use tokio_util::sync::CancellationToken;
+
+use super::process::TaskProcess;
+use super::{Shared, blocking, remove_tree};
+
+/// The most of a failure's cause that is passed on.
+const CAUSE_BYTES: usize = 2000;
+
+impl Shared {
+    /// An error means that the coordinator is out of reach.
+    pub(super) async fn run_attempt(&self, assignment: Assignment, stream: Stream) -> Result<()> {
+        let Stream { mut sender, mut receiver } = stream;
+        let mut sources = Vec::new();
+        for _ in 0..assignment.sources {
+            sources.push(receiver.message().await?);
+        }
+        let name = assignment.attempt.unwrap_or_default().name(assignment.job.unwrap_or_default());
+        let dir = self.dir.join("attempts").join(&name);
+        let unwanted = self.stopping.child_token();
+        let end = {
+            let mut running =
+                std::pin::pin!(self.execute(assignment, sources, &dir, &mut sender, &unwanted));
+            tokio::select! {
+                end = &mut running => end,
+                _ = receiver.end() => {
+                    unwanted.cancel();
+                    running.await
+                }
+            }
+        };
+        let end = end.unwrap_or_else(AttemptEnd::failed);
+        if let Some(Outcome::Failed(failure)) = &end.outcome {
+            tracing::warn!("{name} failed: {}", failure.cause);
+        }
+        // A stopping worker says nothing, so that it is taken for lost and sent no more.
+        let mut sent = Ok(());
+        if !self.stopping.is_cancelled() {
+            sent = sender.message(&AttemptUpdate { news: Some(News::End(end)) }).await;
+            sender.finish();
+        }
+        remove_tree(dir).await;
+        sent
+    }
+
+    async fn execute(
+        &self,
+        assignment: Assignment,
+        sources: Vec<Source>,
+        dir: &Path,
+        coordinator: &mut Sender,
+        unwanted: &CancellationToken,
+    ) -> Result<AttemptEnd> {
+        let (job, attempt) =
+            (assignment.job.unwrap_or_default(), assignment.attempt.unwrap_or_default());
+        let job_settings = assignment.spec.clone().unwrap_or_default().parse_settings()?;
+        let (sandbox, made) = (self.sandbox.clone(), dir.to_owned());
+        blocking(move || sandbox.make_dir(&made).about(made.display())).await?;
+        let shuffle = self.shuffle(job, attempt.task, sources, dir);
+        let segments = match unwanted.run_until_cancelled(shuffle).await {
+            Some(Ok(segments)) => segments,
+            Some(Err(end)) => return Ok(end),
+            None => return Ok(AttemptEnd::interrupted()),
+        };
+        let start = TaskStart {
+            version: VERSION,
+            assignment: Some(assignment),
+            namenodes: self.namenodes.clone(),
+            fingerprint: self.client.fingerprint().to_string(),
+            node: self.node.id,
+            segments,
+        };
+        let mut process = TaskProcess::start(&self.spawner, self.sandbox.own_task(dir)).await?;
+        let timeout = job_settings.get(&settings::TASK_TIMEOUT);
+        let said = unwanted
+            .run_until_cancelled(converse(&mut process, &start, timeout, coordinator))
+            .await;
+        let (death, log) = process.end().await;
+        let cause = match said {
+            None => return Ok(AttemptEnd::interrupted()),
+            Some(Ok(Some(AttemptEnd { outcome: Some(Outcome::Failed(failure)) }))) => failure.cause,
+            Some(Ok(Some(end))) => {
+                let has_output =
+                    attempt.phase() == Phase::Map && job_settings.get(&settings::JOB_REDUCES) > 0;
+                if has_output && matches!(end.outcome, Some(Outcome::Succeeded(_))) {
+                    keep_output(dir.join(MAP_OUTPUT), self.output_path(job, attempt)).await?;
+                }
+                return Ok(end);
+            }
+            Some(Ok(None)) => death,
+            Some(Err(error)) => error.to_string(),
+        };
+        let cause = cause[..cause.floor_char_boundary(CAUSE_BYTES)].into();
+        Ok(Outcome::Failed(AttemptFailure { cause, log }).into())
+    }
+}
+
+/// Passes progress on until the task says how it ended; `None` if it dies without a word.
+async fn converse(
+    process: &mut TaskProcess,
+    start: &TaskStart,
+    timeout: Duration,
+    coordinator: &mut Sender,
+) -> Result<Option<AttemptEnd>> {
+    let limit = if timeout.is_zero() { Duration::MAX } else { timeout };
+    let silent = |_| {
+        let key = settings::TASK_TIMEOUT.key;
+        Error::unavailable("", format!("the task made no progress for {timeout:?}, which is {key}"))
+    };
+    if tokio::time::timeout(limit, process.send(start)).await.map_err(silent)?.is_err() {
+        return Ok(None);
+    }
+    loop {
+        match tokio::time::timeout(limit, process.receive()).await.map_err(silent)?? {
+            Some(AttemptUpdate { news: Some(News::End(end)) }) => return Ok(Some(end)),
+            Some(update) => coordinator.message(&update).await?,
+            None => return Ok(None),
+        }
+    }
+}
+
+async fn keep_output(from: PathBuf, to: PathBuf) -> Result<()> {
+    let keep = move || {
+        std::fs::create_dir_all(to.parent().unwrap_or(&to))?;
+        std::fs::rename(from, &to)?;
+        // It is checked where the task cannot change it: a link would make this worker serve any file.
+        if to.symlink_metadata()?.is_file() {
+            Ok(())
+        } else {
+            Err(Error::invalid("", "not a file"))
+        }
+    };
+    blocking(keep).await.about("the map's output")
+}

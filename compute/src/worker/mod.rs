@@ -1,0 +1,172 @@
+//! The part of a datanode that runs tasks. It decides nothing: the coordinator sends each
+//! `attempt`, and other workers ask for map output during their `shuffle`.
+//!
+//! Its directory has `attempts/`, with one directory for each running attempt, and `output/`, with
+//! one for each job's map output. Only the second outlives the process.
+
+mod attempt;
+mod process;
+mod shuffle;
+
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use dfs_client::Client;
+use dfs_protocol::ticket::TicketKey;
+use dfs_protocol::wire::jobs::worker_request::Action;
+use dfs_protocol::wire::jobs::{AttemptId, JobId, WorkerInfo, WorkerRequest};
+use dfs_protocol::wire::{NodeAddress, Role};
+use dfs_protocol::{Context, Error, ErrorKind, Result, Settings, settings};
+use dfs_transport::Credentials;
+use dfs_transport::quic::{Incoming, Listener, Service, Stream};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::process::Spawner;
+use crate::coordinator::Candidate;
+use crate::sandbox::Sandbox;
+
+pub struct WorkerOptions {
+    /// For scratch files, directly inside the datanode's directory, which tasks may not read.
+    pub dir: PathBuf,
+    pub node: NodeAddress,
+    pub credentials: Credentials,
+    pub namenodes: Vec<String>,
+    pub ticket_key: TicketKey,
+    pub settings: Settings,
+}
+
+/// A running worker, which also stands for coordinator.
+pub struct Worker(Arc<Shared>);
+
+struct Shared {
+    dir: PathBuf,
+    node: NodeAddress,
+    namenodes: Vec<String>,
+    client: Client,
+    sandbox: Sandbox,
+    spawner: Spawner,
+    stopping: CancellationToken,
+    attempts: TaskTracker,
+}
+
+impl Worker {
+    /// Returns without waiting for any other node.
+    pub async fn start(options: WorkerOptions, listener: &Listener) -> Result<Self> {
+        let WorkerOptions { dir, node, credentials, namenodes, ticket_key, settings } = options;
+        let client = Client::for_node(&namenodes, &credentials, &settings)?;
+        let mut private = fs::DirBuilder::new();
+        private.recursive(true).mode(0o700);
+        for part in ["attempts", "output"] {
+            private.create(dir.join(part)).about(dir.display())?;
+        }
+        let dir = dir.canonicalize().about(dir.display())?;
+        let leftovers = fs::read_dir(dir.join("attempts")).about(dir.display())?;
+        let leftovers: Vec<_> = leftovers.flatten().map(|entry| entry.path()).collect();
+        tokio::spawn(async {
+            for path in leftovers {
+                remove_tree(path).await
+            }
+        });
+        let shared = Arc::new(Shared {
+            sandbox: Sandbox::probe(&dir, &settings)?,
+            dir,
+            node: node.clone(),
+            namenodes,
+            client: client.clone(),
+            spawner: Spawner::start()?,
+            stopping: CancellationToken::new(),
+            attempts: TaskTracker::new(),
+        });
+        let serving = shared.clone();
+        listener.serve(Service::Worker, move |incoming| serving.clone().serve(incoming));
+        let candidate = Arc::new(Candidate::new(client, node, ticket_key));
+        let serving = candidate.clone();
+        listener.serve(Service::Coordinator, move |incoming| serving.clone().serve(incoming));
+        tokio::spawn(
+            shared.stopping.clone().run_until_cancelled_owned(async move { candidate.run().await }),
+        );
+        Ok(Self(shared))
+    }
+
+    /// Kills its tasks and, if it is the coordinator, makes way for another.
+    pub async fn stop(self) {
+        self.0.stopping.cancel();
+        self.0.attempts.close();
+        self.0.attempts.wait().await;
+        self.0.client.close().await;
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.0.stopping.cancel();
+    }
+}
+
+impl Shared {
+    async fn serve(self: Arc<Self>, Incoming { mut stream, node }: Incoming) {
+        if node.is_none_or(|node| node.role != Role::Datanode) {
+            let refusal =
+                Error::new(ErrorKind::PermissionDenied, "", "only datanodes may call a worker");
+            stream.sender.answer(Err::<WorkerInfo, _>(refusal)).await.ok();
+            return stream.sender.finish();
+        }
+        let outcome = match stream.receiver.message().await {
+            _ if self.stopping.is_cancelled() => return,
+            Ok(WorkerRequest { action: Some(Action::Enlist(_)) }) => {
+                self.stopping.run_until_cancelled(self.enlist(stream)).await.unwrap_or(Ok(()))
+            }
+            Ok(WorkerRequest { action: Some(Action::Run(assignment)) }) => {
+                self.attempts.track_future(self.run_attempt(assignment, stream)).await
+            }
+            Ok(WorkerRequest { action: Some(Action::Fetch(fetch)) }) => {
+                self.serve_fetch(fetch, stream).await
+            }
+            other => other.map(drop),
+        };
+        outcome.unwrap_or_else(|error| tracing::debug!("a stream to the worker broke: {error}"));
+    }
+
+    async fn enlist(&self, mut stream: Stream) -> Result<()> {
+        let slots = match self.client.settings().get(&settings::WORKER_SLOTS) {
+            0 => std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
+            slots => slots,
+        };
+        let kept = fs::read_dir(self.dir.join("output"))?.flatten();
+        let jobs = kept.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        stream
+            .sender
+            .answer(Ok(WorkerInfo { slots, confines: self.sandbox.confines(), jobs }))
+            .await?;
+        loop {
+            remove_tree(self.job_dir(stream.receiver.message().await?)).await;
+        }
+    }
+
+    fn job_dir(&self, job: JobId) -> PathBuf {
+        self.dir.join("output").join(job.to_string())
+    }
+
+    fn output_path(&self, job: JobId, attempt: AttemptId) -> PathBuf {
+        self.job_dir(job).join(attempt.name(job))
+    }
+}
+
+/// Does local file work off the runtime's threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::unavailable("", error))?
+}
+
+async fn remove_tree(path: PathBuf) {
+    match tokio::fs::remove_dir_all(&path).await {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            tracing::warn!("cannot remove {}: {error}", path.display());
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,123 @@
+//! A task's process: starting it, talking to it, and ending it with all of its group.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use dfs_mapreduce::task::frame;
+use dfs_protocol::wire::jobs::{AttemptUpdate, TaskStart};
+use dfs_protocol::{Context, Error, Result};
+use prost::Message;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+const UPDATE_BYTES: usize = 64 << 10;
+const LOG_BYTES: usize = 4 << 10;
+const LOG_LINES: usize = 20;
+/// How long a killed task's output may stay open, as when a process has left the group.
+const LOG_LIMIT: Duration = Duration::from_millis(500);
+
+/// Starts every task from one lasting thread, because the signal that kills a task with its worker
+/// is sent when the *thread* that started it ends.
+pub struct Spawner(mpsc::Sender<(Command, oneshot::Sender<std::io::Result<Child>>)>);
+
+impl Spawner {
+    pub fn start() -> Result<Self> {
+        let (sender, orders) = mpsc::channel();
+        let (this, runtime) = (Self(sender), tokio::runtime::Handle::current());
+        std::thread::Builder::new().name("task-spawner".into()).spawn(move || {
+            let _runtime = runtime.enter();
+            for (mut command, reply) in orders {
+                reply.send(command.spawn()).ok();
+            }
+        })?;
+        Ok(this)
+    }
+
+    async fn spawn(&self, command: Command) -> Result<Child> {
+        let (reply, child) = oneshot::channel();
+        self.0.send((command, reply)).ok();
+        child.await.map_err(|error| Error::unavailable("", error))?.about("cannot start the task")
+    }
+}
+
+pub struct TaskProcess {
+    child: Child,
+    socket: UnixStream,
+    log: AbortOnDropHandle<String>,
+}
+
+impl TaskProcess {
+    pub async fn start(spawner: &Spawner, command: std::process::Command) -> Result<Self> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let (log, printed) = std::io::pipe()?;
+        let mut command = Command::from(command);
+        command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(printed.try_clone()?)
+            .stderr(printed)
+            .kill_on_drop(true);
+        ours.set_nonblocking(true)?;
+        Ok(Self {
+            socket: UnixStream::from_std(ours)?,
+            log: AbortOnDropHandle::new(tokio::spawn(last_lines(pipe::Receiver::from_owned_fd(
+                log.into(),
+            )?))),
+            child: spawner.spawn(command).await?,
+        })
+    }
+
+    pub async fn send(&mut self, start: &TaskStart) -> Result<()> {
+        Ok(self.socket.write_all(&frame(start)).await?)
+    }
+
+    /// `None` once the task has closed its end.
+    pub async fn receive(&mut self) -> Result<Option<AttemptUpdate>> {
+        let Ok(length) = self.socket.read_u32_le().await else { return Ok(None) };
+        if length as usize > UPDATE_BYTES {
+            return Err(Error::invalid(
+                "",
+                format!("the task's counters and error exceed {UPDATE_BYTES} bytes"),
+            ));
+        }
+        let mut update = vec![0; length as usize];
+        self.socket.read_exact(&mut update).await?;
+        Ok(Some(AttemptUpdate::decode(&update[..])?))
+    }
+
+    /// Kills whatever is left. Returns how the process died, and the last lines that it printed.
+    pub async fn end(mut self) -> (String, String) {
+        // It has not been reaped, so its id is still its own.
+        if let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) {
+            kill_process_group(group, Signal::KILL).ok();
+        }
+        self.child.start_kill().ok();
+        let death = match self.child.wait().await {
+            Ok(status) if status.signal() == Some(Signal::KILL.as_raw()) => {
+                "the task's process was killed, perhaps for lack of memory".into()
+            }
+            Ok(status) => format!("the task's process ended early ({status})"),
+            Err(error) => error.to_string(),
+        };
+        let log = tokio::time::timeout(LOG_LIMIT, self.log).await;
+        (death, log.ok().and_then(Result::ok).unwrap_or_default())
+    }
+}
+
+/// Reads to the end, so that a task which prints a flood never blocks.
+async fn last_lines(mut printed: pipe::Receiver) -> String {
+    let (mut tail, mut chunk) = (Vec::new(), vec![0; 16 << 10]);
+    while let Ok(count @ 1..) = printed.read(&mut chunk).await {
+        tail.extend_from_slice(&chunk[..count]);
+        tail.drain(..tail.len().saturating_sub(LOG_BYTES));
+    }
+    let text = String::from_utf8_lossy(&tail);
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(LOG_LINES)..].join("\n")
+}

@@ -1,0 +1,126 @@
+//! The names of jobs and attempts, in Hadoop's formats, and small helpers on their messages.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::wire::jobs::{
+    AttemptEnd, AttemptFailure, AttemptId, Counters, JobId, JobSpec, JobState, Phase, attempt_end,
+    job_spec::Program,
+};
+use crate::{Error, Result, Settings, settings};
+
+impl JobId {
+    /// The coordinator holds this lock, with its encoded `NodeAddress` as the note.
+    pub const COORDINATOR_LOCK: &str = "coordinator";
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "job_{}_{:04}", self.time_ms, self.number)
+    }
+}
+
+impl FromStr for JobId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parse = || {
+            let (time_ms, number) = text.strip_prefix("job_")?.split_once('_')?;
+            Some(Self { time_ms: time_ms.parse().ok()?, number: number.parse().ok()? })
+        };
+        parse().ok_or_else(|| Error::invalid(text, "not a job id; `dfs job list` shows them"))
+    }
+}
+
+impl Phase {
+    /// As in `part-r-00000`.
+    pub fn letter(self) -> char {
+        match self {
+            Self::Map => 'm',
+            Self::Reduce => 'r',
+        }
+    }
+}
+
+impl AttemptId {
+    /// Such as `attempt_1700000000000_0001_m_000007_0`.
+    pub fn name(self, job: JobId) -> String {
+        let (letter, Self { task, number, .. }) = (self.phase().letter(), self);
+        format!("attempt_{}_{:04}_{letter}_{task:06}_{number}", job.time_ms, job.number)
+    }
+}
+
+impl JobState {
+    /// Whether the job has ended, one way or another.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.as_str_name().to_lowercase())
+    }
+}
+
+impl JobSpec {
+    pub fn parse_settings(&self) -> Result<Settings> {
+        let mut settings = Settings::default();
+        self.settings.iter().try_for_each(|(key, text)| settings.set(key, text))?;
+        Ok(settings)
+    }
+
+    /// The name that it was given, or else its program's.
+    pub fn name(&self) -> &str {
+        let given = self.settings.get(settings::JOB_NAME.key).filter(|name| !name.is_empty());
+        match (given, &self.program) {
+            (Some(name), _) | (None, Some(Program::Example(name))) => name,
+            (None, None) => "",
+        }
+    }
+}
+
+impl Counters {
+    pub fn add(&mut self, name: &str, amount: i64) {
+        match self.values.get_mut(name) {
+            Some(total) => *total = total.saturating_add(amount),
+            None => drop(self.values.insert(name.into(), amount)),
+        }
+    }
+
+    /// 0 for a counter that nothing was added to.
+    pub fn get(&self, name: &str) -> i64 {
+        self.values.get(name).copied().unwrap_or(0)
+    }
+}
+
+impl AttemptEnd {
+    pub fn failed(cause: impl fmt::Display) -> Self {
+        let failure = AttemptFailure { cause: cause.to_string(), log: String::new() };
+        attempt_end::Outcome::Failed(failure).into()
+    }
+
+    pub fn interrupted() -> Self {
+        attempt_end::Outcome::Interrupted(crate::wire::Nothing {}).into()
+    }
+}
+
+impl From<attempt_end::Outcome> for AttemptEnd {
+    fn from(outcome: attempt_end::Outcome) -> Self {
+        Self { outcome: Some(outcome) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_spelt_as_hadoop_spells_them() {
+        let job: JobId = "job_1700000000000_0012".parse().unwrap();
+        assert_eq!(job.to_string(), "job_1700000000000_0012");
+        let attempt = AttemptId { phase: Phase::Map.into(), task: 7, number: 0 };
+        assert_eq!(attempt.name(job), "attempt_1700000000000_0012_m_000007_0");
+        assert!("job_12".parse::<JobId>().is_err());
+    }
+}
