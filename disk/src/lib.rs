@@ -1,9 +1,11 @@
 //! Durable local files for the nodes of dfs. Functions block unless they say otherwise.
 
 mod directory;
+mod log;
 mod positional;
 mod record;
 
 pub use directory::{DataDir, create_dir_durably, sync_dir, write_durably};
+pub use log::{LogPosition, RecordLog};
 pub use positional::{read_if_cached, read_range, write_pieces};
 pub use record::Format;

@@ -16,9 +16,7 @@ pub struct Format {
 impl Format {
     /// Replaces the file durably.
     pub fn store(self, path: &Path, body: &[u8]) -> Result<()> {
-        let mut contents = [self.header().as_bytes(), body].concat();
-        contents.extend(blake3::hash(&contents).as_bytes());
-        crate::write_durably(path, &contents)
+        crate::write_durably(path, &self.seal(body))
     }
 
     /// The body, or `None` if there is no such file.
@@ -27,18 +25,28 @@ impl Format {
             Err(error) if error.kind() == NotFound => return Ok(None),
             other => other.about(path.display())?,
         };
+        Ok(Some(self.open(&contents).about(path.display())?.to_vec()))
+    }
+
+    /// The contents of a file that has this body.
+    pub fn seal(self, body: &[u8]) -> Vec<u8> {
+        let mut contents = [self.header().as_bytes(), body].concat();
+        contents.extend(blake3::hash(&contents).as_bytes());
+        contents
+    }
+
+    /// The inverse of [`seal`](Self::seal).
+    pub fn open(self, contents: &[u8]) -> Result<&[u8]> {
         let whole =
             contents.split_last_chunk().filter(|(signed, hash)| blake3::hash(signed) == **hash);
-        let (signed, _) =
-            whole.ok_or_else(|| Error::corrupt(path.display(), "the file is damaged"))?;
-        let body = signed.strip_prefix(self.header().as_bytes()).ok_or_else(|| {
+        let (signed, _) = whole.ok_or_else(|| Error::corrupt("", "the file is damaged"))?;
+        signed.strip_prefix(self.header().as_bytes()).ok_or_else(|| {
             let cause = format!(
                 "not a {} file of version {}; did a newer dfs write it?",
                 self.name, self.version
             );
-            Error::new(ErrorKind::Unsupported, path.display(), cause)
-        })?;
-        Ok(Some(body.to_vec()))
+            Error::new(ErrorKind::Unsupported, "", cause)
+        })
     }
 
     fn header(self) -> String {

@@ -1,1 +1,20 @@
-//! The metadata server of dfs.
+//! The metadata server of dfs: the namespace, its permissions, and where each block is.
+//!
+//! A call enters at `serve`. A read is answered there from `state`. A change becomes a command that
+//! `leader` puts in the `raft` log and that is then applied to `state`, which `storage` keeps.
+//! `docs/namenode.md` tells the whole story.
+
+mod audit;
+mod config;
+mod failure;
+mod init;
+mod layout;
+mod leader;
+mod namenode;
+mod raft;
+mod serve;
+mod state;
+mod storage;
+
+pub use init::{InitOptions, Initialized, init, is_initialized};
+pub use namenode::Namenode;

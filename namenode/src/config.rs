@@ -1,0 +1,39 @@
+//! The settings that a namenode uses, read once.
+
+use std::time::Duration;
+
+use dfs_protocol::{Settings, settings};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub session_term: Duration,
+    pub delete_grace: Duration,
+    pub heartbeat: Duration,
+    pub stale_after: Duration,
+    pub dead_after: Duration,
+    pub trash_interval: Duration,
+    pub checkpoint_bytes: u64,
+    pub cache_bytes: u64,
+    pub reserve_bytes: u64,
+    pub audit_bytes: u64,
+}
+
+impl Config {
+    pub fn new(given: &Settings) -> Self {
+        let heartbeat = given.get(&settings::HEARTBEAT_INTERVAL);
+        let stale_after = given.get(&settings::STALE_AFTER).max(heartbeat.saturating_mul(3));
+        Self {
+            session_term: given.get(&settings::SESSION_TERM),
+            delete_grace: given.get(&settings::DELETE_GRACE),
+            heartbeat,
+            stale_after,
+            dead_after: given.get(&settings::DEAD_AFTER).max(stale_after),
+            trash_interval: given.get(&settings::TRASH_INTERVAL),
+            checkpoint_bytes: given.get(&settings::CHECKPOINT_BYTES),
+            // sled panics with less than a byte for each of its shards.
+            cache_bytes: given.get(&settings::METADATA_CACHE).max(64 << 10),
+            reserve_bytes: given.get(&settings::NAMENODE_RESERVE),
+            audit_bytes: given.get(&settings::AUDIT_LOG_BYTES),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What only the leader knows and does: who is alive, what to propose, and the background work.
+//!
+//! None of it is stored. A new leader starts from the state, and gives everyone a full term.
+
+mod housekeeping;
+mod prepare;
+mod proposer;
+mod repair;
+mod reports;
+mod roster;
+mod trash;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use bytes::Bytes;
+use dfs_protocol::{NodeId, Result, random_bytes};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::prepare::Obstacle;
+use self::proposer::Proposal;
+pub use self::proposer::ReplyTo;
+use self::repair::{Inbox, Repair};
+use self::roster::Roster;
+use crate::audit::Audit;
+use crate::config::Config;
+use crate::layout::Layout;
+use crate::raft::{Batch, Group, Term};
+use crate::state::{Chore, Command};
+use crate::storage::Storage;
+
+/// The parts of a namenode that outlive a term.
+#[derive(Clone)]
+pub struct Parts {
+    pub storage: Arc<Storage>,
+    pub group: Group,
+    pub config: Config,
+    pub layout: Layout,
+    pub audit: Audit,
+}
+
+/// Locks are taken in the order: `repair`, the state, then any one of the others.
+pub struct Leader {
+    pub parts: Parts,
+    pub term: Term,
+    /// Bounded by the calls that connections may have in flight.
+    proposals: mpsc::UnboundedSender<Proposal>,
+    /// When each session, by its digest, was last renewed.
+    pub renewals: Mutex<HashMap<Bytes, Instant>>,
+    pub roster: Mutex<Roster>,
+    /// Notified when a datanode registers.
+    arrivals: Notify,
+    pub inbox: Mutex<Inbox>,
+    repair: tokio::sync::Mutex<Repair>,
+    reports: Mutex<HashMap<NodeId, reports::Report>>,
+    is_low_on_disk: AtomicBool,
+}
+
+impl Leader {
+    /// Leads until it fails or is dropped. `announce` is called once calls can be served.
+    pub async fn run(parts: Parts, term: Term, announce: impl FnOnce(Arc<Self>)) -> Result<()> {
+        // Once this is applied, so is everything that earlier leaders committed.
+        let epoch = Command::chore(Chore::BeginEpoch(u64::from_le_bytes(random_bytes())));
+        parts.group.commit(Batch::new(vec![epoch], 0)).await?;
+        let now = Instant::now();
+        let sessions = parts.storage.read().sessions()?;
+        let nodes = parts.storage.read().datanodes()?;
+        let (proposals, queue) = mpsc::unbounded_channel();
+        let leader = Arc::new(Self {
+            term,
+            proposals,
+            renewals: Mutex::new(sessions.into_iter().map(|digest| (digest, now)).collect()),
+            roster: Mutex::new(Roster::new(
+                &parts.config,
+                nodes.into_iter().map(|(id, _)| id),
+                now,
+            )),
+            arrivals: Notify::new(),
+            inbox: Mutex::default(),
+            reports: Mutex::default(),
+            repair: tokio::sync::Mutex::default(),
+            is_low_on_disk: AtomicBool::new(false),
+            parts,
+        });
+        let proposing = leader.parts.group.runtime().spawn(leader.clone().propose_queued(queue));
+        let _proposing = AbortOnDropHandle::new(proposing);
+        leader.check_disk();
+        announce(leader.clone());
+        tokio::try_join!(
+            leader.keep_time(),
+            leader.keep_reclaiming(),
+            leader.keep_lapsing(),
+            leader.keep_repairing(),
+            leader.keep_emptying_trash()
+        )?;
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! Who is calling, and keeping secrets out of the log.
+
+use bytes::Bytes;
+use dfs_protocol::wire::request::Operation;
+use dfs_protocol::wire::{self, Caller, Request, Role};
+use dfs_protocol::{Error, ErrorKind, NodeId, Result};
+use dfs_transport::rpc::Peer;
+
+use crate::state::{
+    Command, NODE_USER, State, Token, check_name, denied, encoded, hash_secret, session_digest,
+    token_text,
+};
+
+pub struct Principal {
+    pub caller: Caller,
+    /// Absent if a certificate vouches for the caller.
+    token: Option<Token>,
+}
+
+/// Checks the request's token or certificate, and takes the token out of it.
+pub fn authenticate(
+    state: &State,
+    peer: Peer,
+    request: &mut Request,
+    now_ms: u64,
+) -> Result<Principal> {
+    let (secret, asserted) =
+        (std::mem::take(&mut request.token), std::mem::take(&mut request.as_user));
+    let token = (!secret.is_empty()).then(|| state.authenticate(&secret, now_ms)).transpose()?;
+    let user = match (peer.node.map(|node| node.role), &token) {
+        (Some(Role::Gateway), _) if !asserted.is_empty() => {
+            check_name(&asserted).map(|()| asserted.as_str())?
+        }
+        _ if !asserted.is_empty() => {
+            return Err(denied("", "only a gateway may act as another user"));
+        }
+        (_, Some(token)) => &token.user,
+        (Some(Role::Datanode), None) => NODE_USER,
+        (_, None) => {
+            return Err(Error::new(
+                ErrorKind::Unauthenticated,
+                "",
+                "no token was given; run `dfs login`, or set DFS_TOKEN",
+            ));
+        }
+    };
+    Ok(Principal { caller: state.caller(user)?, token })
+}
+
+/// The datanode that is calling.
+pub fn datanode(peer: Peer) -> Result<NodeId> {
+    let node = peer.node.filter(|node| node.role == Role::Datanode);
+    node.map(|node| node.id).ok_or_else(|| denied("", "only a datanode may ask this"))
+}
+
+/// Replaces the secrets in a change by their hashes, and checks what depends on how the caller
+/// proved itself. Returns the secret part of the reply.
+///
+/// A new secret is derived from the session's id and the turn, so that a retry gets the same one
+/// though no namenode has kept it.
+pub fn seal(command: &mut Command, principal: &Principal, peer: Peer) -> Result<Bytes> {
+    let (Some(turn), Some(operation)) = (&mut command.request.turn, &mut command.request.operation)
+    else {
+        return Err(Error::invalid("", "a change needs a turn in a session"));
+    };
+    let digest = session_digest(&turn.session);
+    let session = std::mem::replace(&mut turn.session, digest);
+    let derive = || {
+        blake3::derive_key(
+            "dfs 2027 secret of a turn",
+            &[&session[..], &turn.sequence.to_le_bytes()].concat(),
+        )
+    };
+    let lasting = || match principal.token.as_ref().is_some_and(Token::is_drawn)
+        || principal.caller.user == NODE_USER
+    {
+        true => Err(denied("", "a task or a node cannot make tokens or grants, or change groups")),
+        false => Ok(()),
+    };
+    match operation {
+        Operation::CreateToken(request) => {
+            lasting()?;
+            // Only a superuser's new token may outlive the one that asks for it.
+            let own_end = principal
+                .token
+                .as_ref()
+                .and_then(|it| it.expires_ms)
+                .filter(|_| !principal.caller.superuser);
+            let left = own_end.map(|end| end.saturating_sub(command.time_ms));
+            request.lifetime_ms = request.lifetime_ms.into_iter().chain(left).min();
+        }
+        Operation::DrawToken(request) => {
+            command.node = datanode(peer)?.0;
+            request.grant = hash_secret(&request.grant);
+        }
+        Operation::CreateGrant(_) => {
+            lasting()?;
+            let secret = Bytes::copy_from_slice(&derive());
+            command.secret_hash = hash_secret(&secret);
+            return Ok(encoded(wire::Grant { secret }));
+        }
+        other => {
+            match other {
+                Operation::DropGrant(request) => request.grant = hash_secret(&request.grant),
+                Operation::AcquireLock(_) => command.node = datanode(peer)?.0,
+                Operation::SetGroups(_) => lasting()?,
+                Operation::RevokeToken(request)
+                    if request.id.len() != crate::state::TOKEN_ID_CHARS =>
+                {
+                    return Err(Error::new(
+                        ErrorKind::NotFound,
+                        "",
+                        "that is not the id of a token; see `dfs token list`",
+                    ));
+                }
+                _ => {}
+            }
+            return Ok(Bytes::new());
+        }
+    }
+    let token = token_text(&derive());
+    command.secret_hash = hash_secret(token.as_bytes());
+    Ok(encoded(wire::NewToken { info: None, token }))
+}

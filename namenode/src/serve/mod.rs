@@ -1,0 +1,97 @@
+//! Serves calls: finds out who is calling, then answers at once, proposes a change, or starts a task.
+//!
+//! Reads and proposals run on the connection's task, since a hand-off costs more than they do.
+
+mod identity;
+mod route;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use dfs_protocol::wire::Request;
+use dfs_protocol::{Error, ErrorKind, now_ms};
+use dfs_transport::rpc::{Handler, Peer, Responder};
+use prost::Message;
+use tokio::sync::watch;
+
+use self::route::{Route, route};
+use crate::leader::{Leader, ReplyTo};
+use crate::raft::Group;
+use crate::state::Command;
+
+pub struct Service {
+    group: Group,
+    leader: watch::Sender<Option<Arc<Leader>>>,
+}
+
+impl Service {
+    pub fn new(group: Group) -> Self {
+        Self { group, leader: watch::Sender::new(None) }
+    }
+
+    pub fn set_leader(&self, leader: Option<Arc<Leader>>) {
+        self.leader.send_replace(leader);
+    }
+
+    /// Returns once this node leads.
+    pub async fn until_led(&self) {
+        self.leader.subscribe().wait_for(Option::is_some).await.ok();
+    }
+}
+
+impl Handler for Service {
+    fn handle(self: &Arc<Self>, peer: Peer, body: Bytes, responder: Responder) {
+        let leader = self.leader.borrow().clone();
+        match leader {
+            None => responder.respond(Err(self.group.not_leader())),
+            Some(leader) if leader.term.is_unopposed => serve(leader, peer, body, responder),
+            Some(leader) => drop(tokio::spawn(async move {
+                match leader.parts.group.confirm_leadership().await {
+                    Ok(()) => serve(leader, peer, body, responder),
+                    Err(error) => responder.respond(Err(error)),
+                }
+            })),
+        }
+    }
+}
+
+fn serve(leader: Arc<Leader>, peer: Peer, body: Bytes, responder: Responder) {
+    let request = match Request::decode(body) {
+        Ok(request) => request,
+        Err(error) => return responder.respond(Err(Error::invalid("request", error))),
+    };
+    let mut command = Command { time_ms: now_ms(), request, ..Command::default() };
+    let host = Some(peer.address.ip());
+    let refuse = move |leader: &Leader, command, error: Error| {
+        if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unauthenticated) {
+            leader.parts.audit.refusal(command, peer.address.ip(), error.clone());
+        }
+        error
+    };
+    let routed = route(&leader, &leader.parts.storage.read(), peer, &mut command);
+    match routed {
+        Err(error) => responder.respond(Err(refuse(&leader, command, error))),
+        Ok(Route::Reply(reply)) => responder.respond(Ok(reply)),
+        Ok(Route::Task(task)) => drop(tokio::spawn(async move {
+            responder.respond(task.await.map_err(|error| refuse(&leader, command, error)));
+        })),
+        Ok(Route::Change { secret, ready: Ok(None), .. }) => {
+            leader.propose(command, host, ReplyTo::Caller { responder, secret })
+        }
+        Ok(Route::Change { secret, ready, caller }) => drop(tokio::spawn(async move {
+            let reply_to = ReplyTo::Caller { responder, secret };
+            let ready = match ready {
+                Ok(Some(obstacle)) => leader.overcome(obstacle, &mut command, &caller, host).await,
+                other => other.map(drop),
+            };
+            let Err(error) = ready else { return leader.propose(command, host, reply_to) };
+            // A retry of a change that was applied gets its first answer, whatever is so now.
+            let earlier = command
+                .request
+                .turn
+                .as_ref()
+                .and_then(|turn| leader.parts.storage.read().earlier_outcome(turn).ok()?);
+            reply_to.send(earlier.unwrap_or_else(|| Err(refuse(&leader, command, error))));
+        })),
+    }
+}

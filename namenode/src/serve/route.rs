@@ -1,0 +1,187 @@
+//! What each operation needs: an answer from the state, a command in the log, or a task.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use dfs_protocol::wire::claims::Grant;
+use dfs_protocol::wire::request::Operation as O;
+use dfs_protocol::wire::{self, Caller, Role};
+use dfs_protocol::{Error, ErrorKind, NodeId, Result, random_bytes};
+use dfs_transport::rpc::Peer;
+use dfs_transport::{Authority, NodeIdentity};
+use futures_util::future::BoxFuture;
+use prost::Message;
+
+use super::identity::{authenticate, datanode, seal};
+use crate::leader::{Leader, Obstacle};
+use crate::state::{
+    Chore, Command, State, TICKET_MS, denied, encoded, session_digest, session_expired,
+};
+
+pub enum Route {
+    Reply(Bytes),
+    Task(BoxFuture<'static, Result<Bytes>>),
+    Change { caller: Caller, secret: Bytes, ready: Result<Option<Obstacle>> },
+}
+
+fn reply(message: impl Message) -> Route {
+    Route::Reply(encoded(message))
+}
+
+fn task<M: Message>(work: impl Future<Output = Result<M>> + Send + 'static) -> Route {
+    Route::Task(Box::pin(async { work.await.map(encoded) }))
+}
+
+pub fn route(
+    leader: &Arc<Leader>,
+    state: &State,
+    peer: Peer,
+    command: &mut Command,
+) -> Result<Route> {
+    let now_ms = command.time_ms;
+    let unknown = || {
+        Error::new(
+            ErrorKind::Unsupported,
+            "",
+            "the namenode does not know this request; is it older than its client?",
+        )
+    };
+    if let Some(route) = route_without_user(
+        leader,
+        state,
+        peer,
+        command.request.operation.as_mut().ok_or_else(unknown)?,
+    )? {
+        return Ok(route);
+    }
+    let principal = authenticate(state, peer, &mut command.request, now_ms)?;
+    let caller = &principal.caller;
+    command.user.clone_from(&caller.user);
+    Ok(match command.request.operation.as_ref().ok_or_else(unknown)? {
+        O::Stat(it) => reply(state.stat(caller, &it.path)?),
+        O::List(it) => Route::Reply(state.list(caller, it)?),
+        O::Open(it) => {
+            let mut opened = state.open_file(caller, it, now_ms)?;
+            leader.put_live_nodes_first(&mut opened.blocks);
+            reply(opened)
+        }
+        O::Locate(it) => {
+            let mut blocks = state.locate(caller, it, now_ms)?;
+            leader.put_live_nodes_first(&mut blocks);
+            reply(wire::LocatedBlocks { blocks })
+        }
+        O::GetAcl(it) => reply(state.acl(caller, &it.path)?),
+        O::GetXattrs(it) => reply(state.xattrs(caller, &it.path)?),
+        O::CheckAccess(it) => state.check_access(caller, it).map(reply)?,
+        O::Summarize(it) => match (state.summarize(caller, &it.path)?, leader.clone()) {
+            ((summary, check), _) if check.is_done() => reply(summary),
+            ((summary, check), leader) => {
+                task(async move { leader.finish_check(check).await.map(|()| summary) })
+            }
+        },
+        O::WhoAmI(_) => reply(principal.caller),
+        O::ListTokens(it) => reply(state.list_tokens(caller, &it.start_after)?),
+        O::ListUsers(it) => reply(state.list_users(caller, &it.start_after)?),
+        O::ListNodes(_) => reply(leader.list_nodes(state)?),
+        O::GetLockNote(it) => reply(state.lock_note(&it.name)?),
+        O::GetCallerTicket(_) => reply(wire::Ticket {
+            ticket: state.ticket_key.seal(Grant::Caller(principal.caller), now_ms + TICKET_MS),
+        }),
+        O::ReportReplica(it) => {
+            let Grant::Read(block) = state.ticket_key.open(&it.ticket, now_ms)? else {
+                return Err(denied("", "that is not a ticket to read a block"));
+            };
+            if state.block(block)?.is_some_and(|block| block.nodes.contains(&it.node)) {
+                leader.inbox.lock().examine(block, Some(NodeId(it.node)));
+            }
+            reply(())
+        }
+        O::OpenSession(_) => task(open_session(leader.clone())),
+        &O::Expunge(it) => {
+            let leader = leader.clone();
+            task(async move { leader.expunge(&principal.caller, peer.address.ip(), it).await })
+        }
+        _ => {
+            let secret = seal(command, &principal, peer)?;
+            let ready = leader.prepare(state, command, caller, Some(peer.address.ip()));
+            Route::Change { caller: principal.caller, secret, ready }
+        }
+    })
+}
+
+/// Routes the calls that a secret or a node's certificate is enough for.
+fn route_without_user(
+    leader: &Arc<Leader>,
+    state: &State,
+    peer: Peer,
+    operation: &mut O,
+) -> Result<Option<Route>> {
+    Ok(Some(match operation {
+        O::RenewSession(it) => {
+            *leader
+                .renewals
+                .lock()
+                .get_mut(&session_digest(&it.id))
+                .ok_or_else(session_expired)? = Instant::now();
+            reply(())
+        }
+        O::CloseSession(it) => task(close_session(leader.clone(), session_digest(&it.id))),
+        O::Join(it) => {
+            // `Hash` compares in constant time.
+            if blake3::hash(it.secret.as_bytes()) != state.cluster.join_secret_hash[..] {
+                return Err(Error::new(
+                    ErrorKind::Unauthenticated,
+                    "",
+                    "the join secret is wrong; use the one that `dfs init` printed",
+                ));
+            }
+            let authority = Authority {
+                certificate: state.cluster.root_certificate.clone(),
+                key: state.cluster.root_key.clone(),
+            };
+            task(join(leader.clone(), authority, it.role(), it.public_key.clone()))
+        }
+        O::Register(it) => {
+            let (leader, node, request) = (leader.clone(), datanode(peer)?, std::mem::take(it));
+            task(async move { leader.register(node, peer.address.ip(), request).await })
+        }
+        O::Heartbeat(it) => {
+            let (leader, node, request) = (leader.clone(), datanode(peer)?, std::mem::take(it));
+            task(async move { leader.heartbeat(node, request).await })
+        }
+        O::BlockReport(it) => task(leader.clone().take_report(datanode(peer)?, std::mem::take(it))),
+        _ => return Ok(None),
+    }))
+}
+
+async fn open_session(leader: Arc<Leader>) -> Result<wire::Session> {
+    let id = Bytes::copy_from_slice(&random_bytes::<32>());
+    leader.do_chore(Chore::OpenSession(session_digest(&id))).await?;
+    leader.renewals.lock().insert(session_digest(&id), Instant::now());
+    Ok(wire::Session { id, term_ms: leader.parts.config.session_term.as_millis() as u64 })
+}
+
+async fn close_session(leader: Arc<Leader>, digest: Bytes) -> Result<()> {
+    let was_open = leader.renewals.lock().remove(&digest).is_some();
+    if was_open {
+        leader.do_chore(Chore::EndSession(digest)).await?;
+    }
+    Ok(())
+}
+
+async fn join(
+    leader: Arc<Leader>,
+    authority: Authority,
+    role: Role,
+    public_key: Bytes,
+) -> Result<wire::Joined> {
+    if role == Role::Namenode {
+        return Err(Error::new(ErrorKind::Unsupported, "", "a cluster has one namenode"));
+    }
+    let id = NodeId(u64::decode(leader.do_chore(Chore::AddNode(wire::Nothing {})).await?)?);
+    let node = NodeIdentity { role, id };
+    let chain = authority.issue(node, &public_key)?;
+    tracing::info!(%node, "a node has joined");
+    Ok(wire::Joined { chain })
+}

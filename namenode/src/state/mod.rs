@@ -1,0 +1,148 @@
+//! The replicated state: the namespace, blocks, sessions and users, and the commands that change it.
+//!
+//! Applying a command reads no clock and draws no random number, so a replay gives the same state.
+//! A refused command leaves no trace but its reply: its writes are rolled back.
+
+mod access;
+mod acl;
+mod apply;
+mod attributes;
+mod blocks;
+mod command;
+mod drafts;
+mod edit;
+mod inode;
+mod keys;
+mod names;
+mod publish;
+mod reads;
+mod reclaim;
+mod rename;
+mod sessions;
+mod subtree;
+mod tree;
+mod users;
+mod writers;
+
+use bytes::Bytes;
+use dfs_protocol::ticket::TicketKey;
+use dfs_protocol::wire::Caller;
+use dfs_protocol::{Error, Generation, InodeId, NodeId, Result};
+use prost::Message;
+use sled::IVec;
+
+pub use self::access::{NODE_USER, check_name, denied};
+pub use self::blocks::{Block, BlockSweep, TICKET_MS};
+pub use self::command::{Amendment, Chore, Command, Effect, Placement};
+use self::edit::QuotaWatch;
+pub use self::sessions::{session_digest, session_expired};
+pub use self::subtree::SubtreeCheck;
+pub use self::users::{TOKEN_ID_CHARS, Token, hash_secret, token_text};
+use crate::storage::table::{Key, Table};
+
+/// The id of the namenode that a cluster starts with.
+pub const FOUNDER: NodeId = NodeId(1);
+
+/// What is fixed when a cluster is made.
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub struct Cluster {
+    #[prost(string, tag = 1)]
+    pub superuser: String,
+    #[prost(bytes = "bytes", tag = 2)]
+    pub root_certificate: Bytes,
+    #[prost(bytes = "bytes", tag = 3)]
+    pub root_key: Bytes,
+    #[prost(bytes = "bytes", tag = 4)]
+    pub ticket_key: Bytes,
+    #[prost(bytes = "bytes", tag = 5)]
+    pub join_secret_hash: Bytes,
+}
+
+/// The last id of each kind that was issued.
+#[derive(Clone, Copy, Message)]
+struct Counters {
+    #[prost(uint64, tag = 1)]
+    inode: u64,
+    #[prost(uint64, tag = 2)]
+    node: u64,
+    #[prost(fixed64, tag = 3)]
+    epoch: u64,
+    #[prost(uint64, tag = 4)]
+    block: u64,
+}
+
+pub struct State {
+    pub table: Table,
+    pub cluster: Cluster,
+    pub ticket_key: TicketKey,
+    /// Of the last command applied.
+    generation: Generation,
+}
+
+/// A command that is being applied.
+struct Change<'a> {
+    state: &'a mut State,
+    command: &'a Command,
+    caller: &'a Caller,
+    effects: &'a mut Vec<Effect>,
+    quotas: Vec<QuotaWatch>,
+}
+
+impl State {
+    pub fn open(table: Table) -> Result<Self> {
+        let cluster: Cluster = table.get(&keys::cluster())?.ok_or_else(|| lost("the cluster"))?;
+        let ticket_key = cluster.ticket_key[..].try_into().map_err(|_| lost("the ticket key"))?;
+        Ok(Self { table, cluster, ticket_key: TicketKey(ticket_key), generation: Generation(0) })
+    }
+
+    /// The rows of a new cluster, in order.
+    pub fn genesis(cluster: &Cluster, token: &[u8], now_ms: u64) -> Vec<(Key, IVec)> {
+        let counters = Counters { inode: tree::RESERVED.0, node: FOUNDER.0, epoch: 0, block: 0 };
+        let mut rows = vec![row(keys::cluster(), cluster), row(keys::counters(), &counters)];
+        rows.extend(tree::roots(&cluster.superuser, now_ms));
+        rows.extend(users::founder(&cluster.superuser, token, now_ms));
+        rows.sort();
+        rows
+    }
+
+    /// For an order: later than every command applied, and earlier than all that follow.
+    pub fn order_generation(&self) -> Generation {
+        Generation(self.generation.0 + 1)
+    }
+
+    fn counters(&self) -> Result<Counters> {
+        self.table.get(&keys::counters())?.ok_or_else(|| lost("the counters"))
+    }
+}
+
+impl Change<'_> {
+    fn now(&self) -> i64 {
+        self.command.time_ms as i64
+    }
+
+    fn count(&mut self, advance: impl FnOnce(&mut Counters)) -> Result<Counters> {
+        let mut counters = self.state.counters()?;
+        advance(&mut counters);
+        self.state.table.put(keys::counters(), &counters);
+        Ok(counters)
+    }
+
+    fn new_inode_id(&mut self) -> Result<InodeId> {
+        Ok(InodeId(self.count(|counters| counters.inode += 1)?.inode))
+    }
+}
+
+fn row(key: Key, value: &impl Message) -> (Key, IVec) {
+    (key, value.encode_to_vec().into())
+}
+
+/// A record that others refer to is absent.
+fn lost(what: impl std::fmt::Display) -> Error {
+    Error::corrupt("", format!("the namenode has no record of {what}"))
+}
+
+/// A reply as it is sent.
+pub fn encoded(reply: impl Message) -> Bytes {
+    reply.encode_to_vec().into()
+}

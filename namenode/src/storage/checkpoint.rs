@@ -1,0 +1,143 @@
+//! Checkpoints: the whole table at one log entry, in key order.
+//!
+//! A checkpoint is a run of frames, each a 32-bit length and a sealed [`Format`] body. The first
+//! holds the [`Progress`], and the others hold rows. Frames are numbered, and the last says so.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use dfs_disk::{Format, sync_dir};
+use dfs_protocol::{Context, Error, Result};
+use prost::Message;
+use sled::IVec;
+
+use crate::raft::Progress;
+
+const FORMAT: Format = Format { name: "checkpoint", version: 1 };
+const FRAME_BYTES: usize = 256 << 10;
+const LARGEST_FRAME: usize = 16 << 20;
+/// Syncing as it goes keeps the log's own syncs from queueing behind one great write.
+const FRAMES_PER_SYNC: u64 = 32;
+
+#[derive(Message)]
+struct Frame {
+    #[prost(uint64, tag = 1)]
+    number: u64,
+    #[prost(message, optional, tag = 2)]
+    progress: Option<Progress>,
+    /// Keys and values in turn.
+    #[prost(bytes = "bytes", repeated, tag = 3)]
+    rows: Vec<Bytes>,
+    #[prost(bool, tag = 4)]
+    is_last: bool,
+}
+
+/// A complete checkpoint on disk.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    pub path: PathBuf,
+    pub progress: Progress,
+    pub bytes: u64,
+}
+
+impl Checkpoint {
+    /// Writes one durably. A failure leaves nothing behind.
+    pub fn write(
+        dir: &Path,
+        progress: Progress,
+        rows: impl Iterator<Item = Result<(IVec, IVec)>>,
+    ) -> Result<Self> {
+        let unfinished = dir.join("unfinished");
+        let path = dir.join(format!("{:020}.checkpoint", progress.next_index()));
+        let bytes = write_frames(&unfinished, &progress, rows)
+            .inspect_err(|_| drop(fs::remove_file(&unfinished)))
+            .about(path.display())?;
+        fs::rename(&unfinished, &path).about(path.display())?;
+        sync_dir(dir)?;
+        Ok(Self { path, progress, bytes })
+    }
+
+    /// The checkpoint files in `dir`, oldest first.
+    pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(dir).about(dir.display())?;
+        let mut paths: Vec<_> =
+            entries.map(|entry| Ok(entry?.path())).collect::<Result<_>>().about(dir.display())?;
+        paths.retain(|path| path.extension().is_some_and(|it| it == "checkpoint"));
+        paths.sort();
+        Ok(paths)
+    }
+
+    /// Reads only the first frame.
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || -> Result<Self> {
+            let mut file = File::open(path)?;
+            let progress = read_frame(&mut file, 0)?.progress.ok_or_else(damaged)?;
+            Ok(Self { path: path.into(), progress, bytes: file.metadata()?.len() })
+        };
+        open().about(path.display())
+    }
+
+    /// Shows each row to `visit`, once its frame has been verified.
+    pub fn read(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        let mut read = || -> Result<()> {
+            let mut file = File::open(&self.path)?;
+            for number in 0.. {
+                let frame = read_frame(&mut file, number)?;
+                frame.rows.chunks_exact(2).try_for_each(|row| visit(&row[0], &row[1]))?;
+                if frame.is_last {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        read().about(self.path.display())
+    }
+}
+
+fn write_frames(
+    path: &Path,
+    progress: &Progress,
+    rows: impl Iterator<Item = Result<(IVec, IVec)>>,
+) -> Result<u64> {
+    let mut file = File::create(path)?;
+    let mut rows = rows.peekable();
+    let mut frame = Frame { progress: Some(progress.clone()), ..Frame::default() };
+    loop {
+        let sealed = FORMAT.seal(&frame.encode_to_vec());
+        file.write_all(&(sealed.len() as u32).to_le_bytes())?;
+        file.write_all(&sealed)?;
+        if frame.is_last || frame.number % FRAMES_PER_SYNC == FRAMES_PER_SYNC - 1 {
+            file.sync_data()?;
+        }
+        if frame.is_last {
+            return Ok(file.metadata()?.len());
+        }
+        frame = Frame { number: frame.number + 1, ..Frame::default() };
+        let mut bytes = 0;
+        while let Some((key, value)) = rows.next_if(|_| bytes < FRAME_BYTES).transpose()? {
+            bytes += key.len() + value.len();
+            frame.rows.extend([key, value].map(Bytes::from_owner));
+        }
+        frame.is_last = rows.peek().is_none();
+    }
+}
+
+fn read_frame(file: &mut File, number: u64) -> Result<Frame> {
+    let mut fill = |buffer: &mut [u8]| match file.read_exact(buffer) {
+        Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Err(damaged()),
+        other => Ok(other?),
+    };
+    let mut length = [0; 4];
+    fill(&mut length)?;
+    let mut sealed = vec![0; LARGEST_FRAME.min(u32::from_le_bytes(length) as usize)];
+    fill(&mut sealed)?;
+    let sealed = Bytes::from(sealed);
+    let frame = Frame::decode(sealed.slice_ref(FORMAT.open(&sealed)?))?;
+    if frame.number == number { Ok(frame) } else { Err(damaged()) }
+}
+
+fn damaged() -> Error {
+    Error::corrupt("", "the file is damaged")
+}

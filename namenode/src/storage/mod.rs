@@ -1,0 +1,184 @@
+//! Where the state lives: a table in memory over sled, and checkpoints of it.
+//!
+//! The truth is the Raft log and the checkpoints; sled is only an index of them. One background
+//! thread does all the writing to sled and takes the checkpoints, so sled stands still while it is
+//! scanned, and commands meanwhile gather in memory.
+
+mod checkpoint;
+mod recovery;
+pub mod table;
+
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use dfs_protocol::{Context, Error, Result};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::sync::watch;
+
+pub use self::checkpoint::Checkpoint;
+use self::table::{Layer, Table, store_error, write_layer};
+use crate::config::Config;
+use crate::failure::Failure;
+use crate::layout::Layout;
+use crate::raft::Progress;
+use crate::state::State;
+
+/// The active layer is frozen at this size, if the last one has been written.
+const LAYER_BYTES: usize = 8 << 20;
+/// At this size, commands wait for the background thread.
+const LARGEST_LAYER: usize = 256 << 20;
+
+struct Job {
+    layer: Arc<Layer>,
+    then: Then,
+}
+
+enum Then {
+    Continue,
+    Checkpoint(Progress),
+    Close(Progress),
+}
+
+pub struct Storage {
+    state: RwLock<State>,
+    /// At most a layer, a checkpoint and the close are ever queued.
+    jobs: mpsc::Sender<Job>,
+    /// Changes whenever a job is done.
+    newest: watch::Sender<Checkpoint>,
+    marks: Mutex<Marks>,
+    checkpoint_bytes: u64,
+    thread: Mutex<Option<JoinHandle<Result<()>>>>,
+}
+
+struct Marks {
+    progress: Progress,
+    /// Bytes of commands applied since a checkpoint was last begun.
+    logged_bytes: u64,
+    is_checkpointing: bool,
+}
+
+impl Storage {
+    /// Blocks while it recovers.
+    pub fn open(layout: &Layout, config: &Config, failure: Failure) -> Result<Arc<Self>> {
+        let recovery::Recovered { db, progress, checkpoint } =
+            recovery::recover(layout, config.cache_bytes)?;
+        let (jobs, queue) = mpsc::channel();
+        let storage = Arc::new(Self {
+            state: RwLock::new(State::open(Table::new(db.clone()))?),
+            jobs,
+            newest: watch::Sender::new(checkpoint),
+            marks: Mutex::new(Marks { progress, logged_bytes: 0, is_checkpointing: false }),
+            checkpoint_bytes: config.checkpoint_bytes,
+            thread: Mutex::default(),
+        });
+        let (weak, layout) = (Arc::downgrade(&storage), layout.clone());
+        let work = move || {
+            for Job { layer, then } in queue {
+                let Some(storage) = weak.upgrade() else { break };
+                write_layer(&db, &layer).inspect_err(|error| failure.raise(error.clone()))?;
+                storage.write().table.retire(&layer);
+                drop(layer);
+                match then {
+                    Then::Continue => {}
+                    Then::Checkpoint(progress) => storage.checkpoint(&db, &layout, progress),
+                    Then::Close(progress) => {
+                        storage.write().table.close();
+                        drop(db);
+                        return recovery::mark_clean(&layout, progress);
+                    }
+                }
+                storage.newest.send_modify(|_| ());
+            }
+            Ok(())
+        };
+        *storage.thread.lock() =
+            Some(std::thread::Builder::new().name("store".into()).spawn(work)?);
+        Ok(storage)
+    }
+
+    /// Hold it for a bounded time only: commands wait meanwhile.
+    pub fn read(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read()
+    }
+
+    pub fn write(&self) -> RwLockWriteGuard<'_, State> {
+        self.state.write()
+    }
+
+    /// The last entry applied, and the members as of then.
+    pub fn progress(&self) -> Progress {
+        self.marks.lock().progress.clone()
+    }
+
+    pub fn newest_checkpoint(&self) -> watch::Receiver<Checkpoint> {
+        self.newest.subscribe()
+    }
+
+    /// Counts log that was applied before this process started towards the next checkpoint.
+    pub fn count_log(&self, bytes: u64) {
+        self.marks.lock().logged_bytes += bytes;
+    }
+
+    /// Notes that an entry of `bytes` has been applied, and starts any background work that is due.
+    /// It waits only if that work is far behind.
+    pub async fn entry_applied(&self, bytes: u64, advance: impl FnOnce(&mut Progress)) {
+        let due = {
+            let mut marks = self.marks.lock();
+            advance(&mut marks.progress);
+            marks.logged_bytes += bytes;
+            let enough = self.checkpoint_bytes.max(self.newest.borrow().bytes);
+            (marks.logged_bytes >= enough && !marks.is_checkpointing).then(|| {
+                (marks.logged_bytes, marks.is_checkpointing) = (0, true);
+                marks.progress.clone()
+            })
+        };
+        if let Some(progress) = due {
+            return self.queue(Then::Checkpoint(progress));
+        }
+        if self.read().table.active_bytes() < LAYER_BYTES {
+            return;
+        }
+        let mut jobs_done = self.newest.subscribe();
+        while self.is_busy() {
+            if self.read().table.active_bytes() < LARGEST_LAYER {
+                return;
+            }
+            jobs_done.changed().await.ok();
+        }
+        self.queue(Then::Continue);
+    }
+
+    /// Writes everything to sled and marks it reusable. No command may be applied any more. Blocks.
+    pub fn close(&self) -> Result<()> {
+        self.queue(Then::Close(self.progress()));
+        let thread = self.thread.lock().take().ok_or_else(|| store_error("already closed"))?;
+        thread.join().map_err(|_| store_error("its thread panicked"))?
+    }
+
+    fn is_busy(&self) -> bool {
+        let is_checkpointing = self.marks.lock().is_checkpointing;
+        is_checkpointing || self.read().table.has_frozen()
+    }
+
+    fn queue(&self, then: Then) {
+        // If the thread has ended, it has raised its failure.
+        self.jobs.send(Job { layer: self.write().table.freeze(), then }).ok();
+    }
+
+    /// A failure is survivable: the log stays, and the next checkpoint is tried in its turn.
+    fn checkpoint(&self, db: &sled::Db, layout: &Layout, progress: Progress) {
+        let dir = layout.checkpoints();
+        let take = || {
+            let rows = db.iter().map(|row| row.map_err(store_error));
+            let previous = self.newest.send_replace(Checkpoint::write(&dir, progress, rows)?);
+            for path in Checkpoint::list(&dir)?.iter().filter(|path| **path < previous.path) {
+                std::fs::remove_file(path).about(path.display())?;
+            }
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = take() {
+            tracing::error!(%error, "cannot take a checkpoint");
+        }
+        self.marks.lock().is_checkpointing = false;
+    }
+}

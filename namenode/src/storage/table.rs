@@ -1,0 +1,234 @@
+//! One ordered table: recent writes in memory, over sled.
+//!
+//! Writes go to the active layer. That is frozen from time to time, and written to sled in the
+//! background while it still hides what is under it. So readers never see sled half-written, and a
+//! key that changes often, or lives briefly, costs sled one write or none.
+
+use std::collections::btree_map::{self, BTreeMap, Entry};
+use std::iter::Peekable;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use dfs_protocol::{Error, ErrorKind, Result};
+use prost::Message;
+use sled::IVec;
+
+pub type Key = IVec;
+pub type Layer = BTreeMap<Key, Slot>;
+
+/// Roughly what a slot takes in memory, besides its key and value.
+const SLOT_BYTES: usize = 128;
+
+#[derive(Clone)]
+pub struct Slot {
+    /// `None` hides the key in the layers below.
+    value: Option<IVec>,
+    /// Nothing below has the key, so removing it need leave no trace.
+    is_new: bool,
+}
+
+pub struct Table {
+    active: Layer,
+    active_bytes: usize,
+    /// Oldest first.
+    frozen: Vec<Arc<Layer>>,
+    /// `None` once closed.
+    db: Option<sled::Db>,
+    /// What the active layer held before each write since the last `keep`.
+    undo: Vec<(Key, Option<Slot>)>,
+    scratch: Vec<u8>,
+}
+
+/// The only errors of kind `Other` that the table gives. They differ from node to node, so a
+/// namenode that meets one while applying a command must stop.
+pub fn store_error(error: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Other, "metadata store", error)
+}
+
+impl Table {
+    pub fn new(db: sled::Db) -> Self {
+        let (active, frozen, undo, scratch) = Default::default();
+        Self { active, active_bytes: 0, frozen, db: Some(db), undo, scratch }
+    }
+
+    pub fn get_raw(&self, key: &[u8]) -> Result<Option<IVec>> {
+        match self.layers().find_map(|layer| layer.get(key)) {
+            Some(slot) => Ok(slot.value.clone()),
+            None => self.db()?.get(key).map_err(store_error),
+        }
+    }
+
+    pub fn get<M: Message + Default>(&self, key: &[u8]) -> Result<Option<M>> {
+        self.get_raw(key)?.map(|value| Ok(M::decode(&value[..])?)).transpose()
+    }
+
+    /// The rows whose keys start with `prefix` and are longer, in order.
+    pub fn scan(&self, prefix: Key) -> Result<Scan<'_>> {
+        self.scan_after(prefix.clone(), &prefix)
+    }
+
+    /// As `scan`, for the keys that are greater than `after`, which starts with `prefix`.
+    pub fn scan_after(&self, prefix: Key, after: &[u8]) -> Result<Scan<'_>> {
+        let range = (Bound::Excluded(after), Bound::Unbounded);
+        let layers = self.layers().map(|layer| layer.range::<[u8], _>(range).peekable());
+        let mut layers: Vec<_> = layers.collect();
+        layers.retain_mut(|layer| layer.peek().is_some_and(|(key, _)| key.starts_with(&prefix)));
+        Ok(Scan { prefix, layers, stored: self.db()?.range::<&[u8], _>(range).peekable() })
+    }
+
+    pub fn put(&mut self, key: Key, value: &impl Message) {
+        let value = Some(self.encode(value));
+        self.write(key, Slot { value, is_new: false });
+    }
+
+    /// As `put`, for a key that is known to be absent.
+    pub fn insert(&mut self, key: Key, value: &impl Message) {
+        let value = Some(self.encode(value));
+        self.write(key, Slot { value, is_new: true });
+    }
+
+    pub fn remove(&mut self, key: Key) {
+        self.write(key, Slot { value: None, is_new: false });
+    }
+
+    /// Puts the writes so far beyond the reach of `roll_back`.
+    pub fn keep(&mut self) {
+        self.undo.clear();
+        self.undo.shrink_to(1024);
+    }
+
+    pub fn roll_back(&mut self) {
+        while let Some((key, earlier)) = self.undo.pop() {
+            self.active_bytes += earlier.as_ref().map_or(0, |slot| weight(&key, slot));
+            let undone = match earlier {
+                Some(slot) => self.active.insert(key.clone(), slot),
+                None => self.active.remove(&key),
+            };
+            self.active_bytes -= undone.map_or(0, |slot| weight(&key, &slot));
+        }
+    }
+
+    pub fn active_bytes(&self) -> usize {
+        self.active_bytes
+    }
+
+    pub fn has_frozen(&self) -> bool {
+        !self.frozen.is_empty()
+    }
+
+    /// Starts a new active layer, and returns the old one to be written to sled.
+    pub fn freeze(&mut self) -> Arc<Layer> {
+        let layer = Arc::new(std::mem::take(&mut self.active));
+        self.active_bytes = 0;
+        self.frozen.push(layer.clone());
+        layer
+    }
+
+    /// Forgets a frozen layer that sled now has.
+    pub fn retire(&mut self, layer: &Arc<Layer>) {
+        self.frozen.retain(|frozen| !Arc::ptr_eq(frozen, layer));
+    }
+
+    /// Lets go of sled. Reads fail from now on.
+    pub fn close(&mut self) {
+        self.db = None;
+    }
+
+    fn db(&self) -> Result<&sled::Db> {
+        let stopping = || Error::new(ErrorKind::NotLeader, "", "the namenode is stopping");
+        self.db.as_ref().ok_or_else(stopping)
+    }
+
+    /// Newest first.
+    fn layers(&self) -> impl Iterator<Item = &Layer> {
+        std::iter::once(&self.active).chain(self.frozen.iter().rev().map(Arc::as_ref))
+    }
+
+    fn encode(&mut self, value: &impl Message) -> IVec {
+        self.scratch.clear();
+        value.encode_raw(&mut self.scratch);
+        self.scratch[..].into()
+    }
+
+    fn write(&mut self, key: Key, slot: Slot) {
+        let added = weight(&key, &slot);
+        let earlier = match self.active.entry(key.clone()) {
+            Entry::Occupied(entry) if entry.get().is_new && slot.value.is_none() => {
+                Some(entry.remove())
+            }
+            Entry::Occupied(mut entry) => {
+                self.active_bytes += added;
+                Some(entry.insert(Slot { is_new: entry.get().is_new, ..slot }))
+            }
+            Entry::Vacant(entry) => {
+                self.active_bytes += added;
+                entry.insert(slot);
+                None
+            }
+        };
+        self.active_bytes -= earlier.as_ref().map_or(0, |slot| weight(&key, slot));
+        self.undo.push((key, earlier));
+    }
+}
+
+fn weight(key: &Key, slot: &Slot) -> usize {
+    SLOT_BYTES + key.len() + slot.value.as_ref().map_or(0, |value| value.len())
+}
+
+/// Merges the layers and sled.
+pub struct Scan<'a> {
+    prefix: Key,
+    layers: Vec<Peekable<btree_map::Range<'a, Key, Slot>>>,
+    stored: Peekable<sled::Iter>,
+}
+
+impl Scan<'_> {
+    pub fn decoded<M: Message + Default>(self) -> impl Iterator<Item = Result<(Key, M)>> {
+        self.map(|row| row.and_then(|(key, value)| Ok((key, M::decode(&value[..])?))))
+    }
+
+    pub fn keys(self) -> impl Iterator<Item = Result<Key>> {
+        self.map(|row| Ok(row?.0))
+    }
+}
+
+impl Iterator for Scan<'_> {
+    type Item = Result<(Key, IVec)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            // Of equal keys `min_by_key` gives the first, which is the newest.
+            let heads = self.layers.iter_mut().filter_map(|layer| layer.peek().copied());
+            let recent = heads.min_by_key(|(key, _)| *key).filter(|(key, _)| {
+                self.stored.peek().is_none_or(|row| row.as_ref().is_ok_and(|row| **key <= row.0))
+            });
+            let Some((key, slot)) = recent else {
+                let row = self.stored.next()?.map_err(store_error);
+                let is_past = row.as_ref().is_ok_and(|(key, _)| !key.starts_with(&self.prefix));
+                return (!is_past).then_some(row);
+            };
+            if !key.starts_with(&self.prefix) {
+                return None;
+            }
+            self.stored.next_if(|row| row.as_ref().is_ok_and(|row| row.0 == *key));
+            for layer in &mut self.layers {
+                layer.next_if(|(other, _)| *other == key);
+            }
+            if let Some(value) = &slot.value {
+                return Some(Ok((key.clone(), value.clone())));
+            }
+        }
+    }
+}
+
+/// Writes a frozen layer to sled.
+pub fn write_layer(db: &sled::Db, layer: &Layer) -> Result<()> {
+    for (key, slot) in layer {
+        match &slot.value {
+            Some(value) => db.insert(key, value.clone()),
+            None => db.remove(key),
+        }
+        .map_err(store_error)?;
+    }
+    db.flush().map(drop).map_err(store_error)
+}
