@@ -1,3 +1,5 @@
 //! Tests on real processes. They share one binary, since each further one is slow to link.
 
+mod cluster;
+mod gateway;
 pub mod harness;

@@ -10,6 +10,9 @@ use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 use crate::console::to_stderr;
 
 #[derive(clap::Args, Debug)]
+#[command(
+    after_help = "Example:\n  dfs login 10.0.0.1:8020 --fingerprint FINGERPRINT --token-file token"
+)]
 pub struct Login {
     /// HOST:PORT of a namenode, or of several between commas
     address: String,

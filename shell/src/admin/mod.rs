@@ -16,15 +16,15 @@ use crate::format::{Align, Table, utc_text};
 #[derive(Subcommand, Debug)]
 pub enum Command {
     /// Create, list, revoke and print tokens
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  dfs token create ann --expires 30d")]
     Token(TokenCommand),
     /// List users, and set their groups
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  dfs user groups ann staff,audit")]
     User(UserCommand),
     /// Check a token against a cluster, and save both in client.toml
     Login(login::Login),
     /// Show the settings
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  dfs config list --json")]
     Config(ConfigCommand),
 }
 

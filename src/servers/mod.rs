@@ -1,0 +1,158 @@
+//! `dfs namenode`, `dfs datanode` and `dfs gateway`: what their processes have in common.
+
+mod init;
+mod joining;
+mod roles;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use dfs_cluster::supervised::Starter;
+use dfs_protocol::{Context, Error, Result, Settings};
+use rustix::process::{Resource, Rlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+pub use self::init::Init;
+use crate::output;
+use crate::signals::StopSignals;
+
+const BACKLOG: u32 = 4096;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Namenode(roles::Namenode),
+    Datanode(roles::Datanode),
+    Gateway(roles::Gateway),
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// The directory that holds all of this node's state
+    #[arg(long)]
+    dir: PathBuf,
+    /// A TOML file of settings, such as `dfs.heartbeat.interval = "2s"`
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Report to `dfs cluster` on standard input, and leave the caller's session
+    #[arg(long, hide = true)]
+    supervised: bool,
+}
+
+/// What a role is given to run with.
+struct Host {
+    settings: Settings,
+    signals: StopSignals,
+    starter: Option<Starter>,
+}
+
+impl Command {
+    pub fn run(self, mut settings: Settings) -> Result<u8> {
+        let common = match &self {
+            Self::Namenode(role) => &role.common,
+            Self::Datanode(role) => &role.common,
+            Self::Gateway(role) => &role.common,
+        };
+        #[allow(unsafe_code)]
+        // SAFETY: so far this process has only parsed its arguments, and has opened nothing.
+        let starter = common.supervised.then(|| unsafe { Starter::attach() }).transpose()?;
+        let (dir, is_new) = (common.dir.clone(), !common.dir.exists());
+        settings.add_environment(std::env::vars_os())?;
+        if let Some(path) = &common.config {
+            add_file(&mut settings, path).about(path.display())?;
+        }
+        log_to_stderr()?;
+        raise_descriptor_limit();
+
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = runtime.block_on(async {
+            let _hangups = starter.as_ref().map(|_| signal(SignalKind::hangup())).transpose()?;
+            let mut host = Host { settings, signals: StopSignals::catch()?, starter };
+            let outcome = match self {
+                Self::Namenode(role) => role.run(&mut host).await,
+                Self::Datanode(role) => role.run(&mut host).await,
+                Self::Gateway(role) => role.run(&mut host).await,
+            };
+            if let (Err(error), Some(starter)) = (&outcome, &host.starter) {
+                starter.failed(error);
+            }
+            outcome
+        });
+        runtime.shutdown_background();
+        if is_new {
+            // This succeeds only if the node never came as far as keeping anything.
+            std::fs::remove_dir(dir).ok();
+        }
+        outcome.map(|()| 0)
+    }
+}
+
+impl Host {
+    fn listening(&self, address: SocketAddr) {
+        if let Some(starter) = &self.starter {
+            starter.listening(address);
+        }
+    }
+
+    fn ready(&self, role: &str, address: impl std::fmt::Display) {
+        match &self.starter {
+            Some(starter) => starter.ready(),
+            None => drop(output::print(format_args!("The {role} is ready at {address}"))),
+        }
+    }
+}
+
+fn add_file(settings: &mut Settings, path: &Path) -> Result<()> {
+    let table = std::fs::read_to_string(path)?.parse::<toml::Table>();
+    settings.add_table(&table.map_err(|error| {
+        Error::invalid(error.to_string().lines().next().unwrap_or_default(), error.message())
+    })?)
+}
+
+/// `DFS_LOG` is a level, or a list such as `warn,dfs_namenode=debug`.
+fn log_to_stderr() -> Result<()> {
+    let targets = match std::env::var("DFS_LOG").ok().filter(|text| !text.is_empty()) {
+        Some(text) => text.parse().map_err(|error| Error::invalid("DFS_LOG", error))?,
+        None => {
+            Targets::new().with_default(LevelFilter::ERROR).with_target("dfs", LevelFilter::WARN)
+        }
+    };
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    tracing_subscriber::registry().with(targets).with(lines).init();
+    Ok(())
+}
+
+fn raise_descriptor_limit() {
+    let most = rustix::process::getrlimit(Resource::Nofile).maximum;
+    let raised =
+        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    if let Err(error) = raised {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}
+
+fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    address.ok_or("expected HOST:PORT, with an address of this host")
+}
+
+/// The host is not looked up, since it may not be up yet.
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    match text.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(text.into()),
+        _ => Err("expected HOST:PORT"),
+    }
+}
+
+fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    listen().map_err(|error| dfs_transport::listen_error(address, error))
+}

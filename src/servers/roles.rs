@@ -1,0 +1,141 @@
+//! The arguments of each kind of node, and the order in which its parts start and stop.
+
+use std::net::{SocketAddr, UdpSocket};
+
+use dfs_client::Client;
+use dfs_compute::{Worker, WorkerOptions};
+use dfs_datanode::DatanodeOptions;
+use dfs_disk::DataDir;
+use dfs_protocol::wire::Role;
+use dfs_protocol::{Error, ErrorKind, Result, settings};
+use dfs_transport::{listen_error, quic};
+
+use super::joining::Joining;
+use super::{Common, Host, listen, listen_address};
+
+/// Run the server that keeps the namespace, in a directory made by `dfs init`
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  dfs namenode --dir /var/lib/dfs/namenode")]
+pub struct Namenode {
+    #[command(flatten)]
+    pub(super) common: Common,
+    /// The TCP address for clients and other nodes
+    #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:8020", value_parser = listen_address)]
+    listen: SocketAddr,
+}
+
+impl Namenode {
+    pub(super) async fn run(self, host: &mut Host) -> Result<()> {
+        let dir = &self.common.dir;
+        if !dfs_namenode::is_initialized(dir) {
+            let cause = "no namespace is here; check the path and its mount, or make a new cluster with `dfs init`";
+            return Err(Error::new(ErrorKind::NotFound, dir.display(), cause));
+        }
+        let listener = listen(self.listen)?;
+        let address = listener.local_addr()?;
+        host.listening(address);
+        let starting = dfs_namenode::Namenode::start(dir, listener, &host.settings);
+        let Ok(started) = host.signals.unless_stopped(starting).await else { return Ok(()) };
+        let namenode = started?;
+        host.ready("namenode", address);
+        match host.signals.unless_stopped(namenode.failed()).await {
+            Ok(error) => Err(error),
+            Err(_) => namenode.stop().await,
+        }
+    }
+}
+
+/// Run a server that keeps blocks and runs tasks
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  dfs datanode --dir /var/lib/dfs/datanode --join 10.0.0.1:8020 --secret-file join-secret"
+)]
+pub struct Datanode {
+    #[command(flatten)]
+    pub(super) common: Common,
+    #[command(flatten)]
+    joining: Joining,
+    /// The UDP address for clients and other nodes
+    #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:9866", value_parser = listen_address)]
+    listen: SocketAddr,
+    /// The address that others are to use [default: the one that the namenode sees]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    advertise: Option<String>,
+}
+
+impl Datanode {
+    pub(super) async fn run(self, host: &mut Host) -> Result<()> {
+        let dir = DataDir::lock(&self.common.dir)?;
+        // The real socket needs a certificate, and a node that cannot listen should not join.
+        UdpSocket::bind(self.listen).map_err(|error| listen_error(self.listen, error))?;
+        let joining = self.joining.credentials(&dir, Role::Datanode, &host.settings);
+        let Ok(joined) = host.signals.unless_stopped(joining).await else { return Ok(()) };
+        let credentials = joined?;
+        let listener = quic::Listener::bind(self.listen, &credentials)?;
+        host.listening(listener.local_address());
+
+        let options = DatanodeOptions {
+            dir: dir.path().into(),
+            credentials: credentials.clone(),
+            namenodes: self.joining.namenodes.clone(),
+            advertise: self.advertise,
+            settings: host.settings.clone(),
+        };
+        let starting = dfs_datanode::Datanode::start(options, &listener);
+        let Ok(started) = host.signals.unless_stopped(starting).await else { return Ok(()) };
+        let datanode = started?;
+        let options = WorkerOptions {
+            dir: dir.path().join("compute"),
+            node: datanode.node(),
+            credentials,
+            namenodes: self.joining.namenodes,
+            ticket_key: datanode.ticket_key(),
+            settings: host.settings.clone(),
+        };
+        let worker = Worker::start(options, &listener).await?;
+        host.ready("datanode", datanode.node().address);
+        host.signals.next().await;
+        worker.stop().await;
+        datanode.stop().await;
+        Ok(())
+    }
+}
+
+/// Run a server that speaks WebHDFS
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  dfs gateway --dir /var/lib/dfs/gateway --join 10.0.0.1:8020 --secret-file join-secret"
+)]
+pub struct Gateway {
+    #[command(flatten)]
+    pub(super) common: Common,
+    #[command(flatten)]
+    joining: Joining,
+    /// The HTTP address; beyond loopback it needs -D dfs.webhdfs.insecure.http=true
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9870", value_parser = listen_address)]
+    listen: SocketAddr,
+    /// Believe `user.name=` with no token, as an unsecured Hadoop does; for test clusters
+    #[arg(long)]
+    trust_user_name: bool,
+}
+
+impl Gateway {
+    pub(super) async fn run(self, host: &mut Host) -> Result<()> {
+        if self.trust_user_name {
+            host.settings.set(settings::TRUST_USER_NAME.key, "true")?;
+        }
+        dfs_webhdfs::Gateway::check_address(self.listen, &host.settings)?;
+        let dir = DataDir::lock(&self.common.dir)?;
+        let listener = listen(self.listen)?;
+        let address = listener.local_addr()?;
+        host.listening(address);
+        let joining = self.joining.credentials(&dir, Role::Gateway, &host.settings);
+        let Ok(joined) = host.signals.unless_stopped(joining).await else { return Ok(()) };
+        let client = Client::for_node(&self.joining.namenodes, &joined?, &host.settings)?;
+        let gateway = dfs_webhdfs::Gateway::start(listener, client)?;
+        host.ready("gateway", format_args!("http://{address}"));
+        host.signals.next().await;
+        gateway.stop().await;
+        Ok(())
+    }
+}
