@@ -311,3 +311,43 @@ fn a_misspelt_setting_gets_a_warning() {
     let outcome = crate::harness::shared().dfs(["-Ddfs.replicaton=2", "cluster", "status"]).run();
     assert!(outcome.status == 0 && outcome.stderr.contains("did you mean dfs.replication?"));
 }
+
+#[test]
+fn the_quickstart_counts_the_words_of_files_and_leaves_nothing() {
+    let (scratch, texts) = (Scratch::new(), tempfile::tempdir().unwrap());
+    fs::write(texts.path().join("a"), "one two\r\ntwo three three").unwrap();
+    fs::write(texts.path().join("empty"), "").unwrap();
+    let quickstart = |words: &str| {
+        dfs(words.split(' ')).current_dir(&texts).env("TMPDIR", &scratch.dir).stdin("three\n")
+    };
+    let shown = quickstart("quickstart a empty /dev/stdin").succeeds();
+    let shown = shown.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(shown.contains("6 words (3 distinct): 3 three 2 two 1 one"), "{shown}");
+    assert!(shown.contains("maps were block-local"), "{shown}");
+    quickstart("quickstart a missing").fails_with("missing: No such file");
+    quickstart("quickstart .").fails_with("Is a directory");
+    scratch.assert_nothing_is_left();
+}
+
+#[test]
+fn an_interrupted_quickstart_leaves_nothing() {
+    let scratch = Scratch::new();
+    let mut run = dfs(["quickstart", "/dev/stdin"]).env("TMPDIR", &scratch.dir).spawn();
+    let _never_ends = run.0.stdin.take();
+    assert!(run.next_line().contains("Started"));
+    run.signal(Signal::INT);
+    assert_eq!(run.wait(), 130);
+    scratch.assert_nothing_is_left();
+}
+
+#[test]
+fn help_and_completions_cover_both_kinds_of_command() {
+    for words in [&["--help"][..], &["help"], &["completions", "bash"]] {
+        let text = dfs(words).succeeds();
+        assert!(text.contains("quickstart") && text.contains("copyFromLocal"), "{words:?}");
+    }
+    assert!(dfs(["help", "cluster", "run"]).succeeds().contains("Example"));
+    assert_eq!(dfs(["--version"]).succeeds(), format!("dfs {}\n", env!("CARGO_PKG_VERSION")));
+    let misspelt = dfs(["clsuter", "start"]).run();
+    assert!(misspelt.status == 255 && misspelt.stderr.contains("cluster"), "{misspelt:?}");
+}
