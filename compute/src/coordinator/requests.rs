@@ -50,7 +50,11 @@ impl Coordinator {
             }
             Some(Action::List(_)) => return Ok(self.list(&caller).await?.encode_to_vec().into()),
             None => {
-                return Err(Error::new(ErrorKind::Unsupported, "", "the cluster runs an older dfs"));
+                return Err(Error::new(
+                    ErrorKind::Unsupported,
+                    "",
+                    "the cluster runs an older dfs",
+                ));
             }
         };
         Ok(report.encode_to_vec().into())
