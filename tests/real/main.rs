@@ -4,3 +4,4 @@ mod client;
 mod cluster;
 mod gateway;
 pub mod harness;
+mod replicas;

@@ -15,16 +15,26 @@ use crate::harness::{self, Options, TestCluster, eventually_async, noise};
 
 fn quick_to_delete(datanodes: u32) -> TestCluster {
     let options = Options::default().datanodes(datanodes);
-    TestCluster::with(options.set("dfs.namenode.delete.grace", "0").set("dfs.heartbeat.interval", "100ms"))
+    TestCluster::with(
+        options.set("dfs.namenode.delete.grace", "0").set("dfs.heartbeat.interval", "100ms"),
+    )
 }
 
 /// Every replica on disk, with the name of its node.
 fn replicas(cluster: &TestCluster) -> Vec<(String, PathBuf)> {
-    let inside = |dir: PathBuf| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let is_replica = |path: &PathBuf| path.file_name().unwrap().to_str().unwrap().parse::<wire::BlockId>().is_ok();
+    let inside =
+        |dir: PathBuf| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_replica = |path: &PathBuf| {
+        path.file_name().unwrap().to_str().unwrap().parse::<wire::BlockId>().is_ok()
+    };
     let mut all = Vec::new();
     for node in cluster.status().unwrap().nodes {
-        all.extend(inside(node.dir.join("blocks")).flat_map(inside).filter(is_replica).map(|path| (node.name.clone(), path)));
+        all.extend(
+            inside(node.dir.join("blocks"))
+                .flat_map(inside)
+                .filter(is_replica)
+                .map(|path| (node.name.clone(), path)),
+        );
     }
     all
 }
@@ -95,15 +105,17 @@ async fn damaged_replicas_are_passed_over_and_replaced() {
     dfs.write("/f", data.clone()).await.unwrap();
     let all = replicas(&cluster);
     all[..2].iter().for_each(|(_, replica)| damage(replica));
-    assert_holds(&dfs, "/f", &data).await;
-
-    // With the good node away, a reader must meet both damaged replicas, unless they are mended.
+    // With the good node away, a reader meets both damaged replicas, and reports them.
     cluster.kill(&all[2].0).unwrap();
-    let outcome = dfs.read("/f").await;
-    assert!(outcome.is_err() || outcome.is_ok_and(|found| found == data));
+    assert!(dfs.read("/f").await.is_err());
     cluster.start_again();
-    let is_good = |(_, replica): &&(String, PathBuf)| std::fs::read(replica).is_ok_and(|found| found == data);
-    eventually_async("all are mended", async || replicas(&cluster).iter().filter(is_good).count() == 3).await;
+    assert_holds(&dfs, "/f", &data).await;
+    let is_good =
+        |(_, replica): &&(String, PathBuf)| std::fs::read(replica).is_ok_and(|found| found == data);
+    eventually_async("all are mended", async || {
+        replicas(&cluster).iter().filter(is_good).count() == 3
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -120,7 +132,8 @@ async fn the_only_replica_is_kept_though_damaged_and_gives_no_wrong_byte() {
     // Deleting another file shows that the namenode has been giving orders since.
     dfs.write("/other", "x").await.unwrap();
     dfs.remove_file("/other").await.unwrap();
-    eventually_async("only the damaged replica is left", async || replicas(&cluster).len() == 1).await;
+    eventually_async("only the damaged replica is left", async || replicas(&cluster).len() == 1)
+        .await;
     assert_eq!(dfs.open("/f").await.unwrap().read_range(..1000).await.unwrap(), data[..1000]);
 }
 
@@ -131,7 +144,10 @@ async fn setting_the_replication_adds_and_removes_replicas() {
     dfs.create("/f").replication(1).block_size(128 << 10).write(data.clone()).await.unwrap();
     for replication in [3, 2, 1] {
         dfs.set_replication("/f", replication as u32).await.unwrap();
-        let is_met = async || replicas(&cluster).len() == 2 * replication && first_block(&dfs, "/f").await.nodes.len() == replication;
+        let is_met = async || {
+            replicas(&cluster).len() == 2 * replication
+                && first_block(&dfs, "/f").await.nodes.len() == replication
+        };
         eventually_async("the count is met", is_met).await;
         assert_holds(&dfs, "/f", &data).await;
     }
@@ -168,8 +184,12 @@ async fn a_datanode_wants_a_ticket_of_the_right_kind() {
         (stream, BlockRequest { ticket: ticket.clone(), action: Some(action) })
     };
     for ticket in [Default::default(), block.ticket.slice(1..), opened.handle] {
-        let (mut stream, request) = open(&ticket, Action::Read(wire::ReadBlock { offset: 0, length: 6 })).await;
-        assert_eq!(stream.request::<Nothing>(&request).await.unwrap_err().kind(), ErrorKind::Unauthenticated);
+        let (mut stream, request) =
+            open(&ticket, Action::Read(wire::ReadBlock { offset: 0, length: 6 })).await;
+        assert_eq!(
+            stream.request::<Nothing>(&request).await.unwrap_err().kind(),
+            ErrorKind::Unauthenticated
+        );
     }
     let (mut stream, request) = open(&block.ticket, Action::Write(Default::default())).await;
     stream.sender.message(&request).await.unwrap();

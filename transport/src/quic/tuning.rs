@@ -15,8 +15,6 @@ const STREAM_WINDOW_BYTES: u32 = 2 << 20;
 /// Bounds memory, yet is so far above a stream's window that stalled streams do not stall the rest.
 const CONNECTION_WINDOW_BYTES: u32 = 512 << 20;
 const SEND_WINDOW_BYTES: u64 = 4 << 20;
-/// quinn pads handshake packets to the minimum MTU, and panics if one reaches 16 KiB.
-const HANDSHAKE_PACKET_BYTES: u16 = 16_000;
 
 /// The parameters for a connection to `peer`, from a socket that takes `largest_packet` bytes.
 pub(super) fn for_peer(peer: SocketAddr, largest_packet: u16) -> Arc<TransportConfig> {
@@ -36,14 +34,13 @@ pub(super) fn for_peer(peer: SocketAddr, largest_packet: u16) -> Arc<TransportCo
         .send_window(SEND_WINDOW_BYTES)
         .congestion_controller_factory(Arc::new(congestion));
     // Cost is per packet. Loopback is known to carry its whole MTU; other paths are probed.
+    // `min_mtu` is left alone: handshake packets are padded to it, and overflow at 16 KiB.
     if peer.ip().to_canonical().is_loopback() {
-        let floor = packet.min(HANDSHAKE_PACKET_BYTES);
-        config.initial_mtu(packet).min_mtu(floor).mtu_discovery_config(None);
-    } else {
-        let mut discovery = MtuDiscoveryConfig::default();
-        discovery.upper_bound(packet).black_hole_cooldown(Duration::from_secs(5));
-        config.mtu_discovery_config(Some(discovery));
+        config.initial_mtu(packet);
     }
+    let mut discovery = MtuDiscoveryConfig::default();
+    discovery.upper_bound(packet).black_hole_cooldown(Duration::from_secs(1));
+    config.mtu_discovery_config(Some(discovery));
     Arc::new(config)
 }
 
