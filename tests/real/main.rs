@@ -5,3 +5,4 @@ mod cluster;
 mod gateway;
 pub mod harness;
 mod replicas;
+mod shell;

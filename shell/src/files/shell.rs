@@ -23,6 +23,8 @@ pub struct Shell {
     pub local: LocalFs,
     /// Its failure matters only once a path is in the cluster.
     config: Result<Config>,
+    /// The settings without `-D` and `-fs`, which may hide a configured name of the cluster.
+    configured: Settings,
     /// By the address that a `dfs://` URI gave; the configured namenodes are under `""`.
     clients: RefCell<BTreeMap<String, Client>>,
     home: OnceCell<DfsPath>,
@@ -34,7 +36,9 @@ impl Shell {
         for key in arguments.unknown_keys() {
             console.warn(&format!("warning: ignoring {}", settings::unknown_key(key)));
         }
-        let config = Config::load().and_then(|config| config.with_arguments(&arguments));
+        let config = Config::load();
+        let configured = config.as_ref().map(|it| it.settings.clone()).unwrap_or_default();
+        let config = config.and_then(|config| config.with_arguments(&arguments));
         let settings = match &config {
             Ok(config) => config.settings.clone(),
             Err(_) => {
@@ -44,7 +48,7 @@ impl Shell {
             }
         };
         let (local, clients, home) = Default::default();
-        Self { console, settings, local, config, clients, home }
+        Self { console, settings, local, config, configured, clients, home }
     }
 
     pub fn config(&self) -> Result<&Config> {
@@ -58,7 +62,7 @@ impl Shell {
         }
         let config = self.config()?;
         let address = match uri.scheme {
-            _ if uri.is_in(config) => "",
+            _ if uri.is_in(config) || uri.is_named_by(&self.configured) => "",
             // The fingerprint then proves that it is the same cluster, by another address.
             "dfs" => uri.authority,
             _ => {

@@ -1,0 +1,5 @@
+//! The shell, as scripts use it.
+
+mod interruptions;
+mod transcripts;
+mod users;
