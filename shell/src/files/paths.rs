@@ -214,6 +214,11 @@ impl Shell {
         Ok(self.split(pattern).await?.items().await?)
     }
 
+    /// The one thing that a pattern matches.
+    pub async fn expand_one(&self, pattern: &str) -> Outcome<Item> {
+        Ok(only(self.expand(pattern).await?, pattern)?)
+    }
+
     /// What each pattern matches, in order. Those that fail are reported.
     pub async fn expand_all(&self, patterns: &[String]) -> Outcome<Vec<Item>> {
         self.gather(patterns, async |pattern| self.expand(pattern).await).await
@@ -252,9 +257,7 @@ impl Shell {
     /// A pattern with one match, or a new name.
     pub async fn destination(&self, pattern: &str) -> Outcome<Place> {
         let typed = self.split(pattern).await?;
-        let Ok([mut place]) = <[Place; 1]>::try_from(typed.places().await?) else {
-            return Err(Error::invalid(pattern, "Too many matches").into());
-        };
+        let mut place = only(typed.places().await?, pattern)?;
         if place.status.is_none() && pattern.ends_with('*') && !pattern.ends_with("\\*") {
             let cause = "No such file or directory; for a name that ends in *, write \\*";
             return Err(Error::new(ErrorKind::NotFound, pattern, cause).into());
@@ -286,6 +289,11 @@ impl Shell {
         };
         Ok(Item { fs, shown, status })
     }
+}
+
+fn only<T>(mut matches: Vec<T>, pattern: &str) -> Result<T> {
+    let last = matches.pop().filter(|_| matches.is_empty());
+    last.ok_or_else(|| Error::invalid(pattern, "Too many matches"))
 }
 
 fn refuse_empty(text: &str) -> Outcome {

@@ -24,7 +24,7 @@ fn regex(text: &str) -> Regex {
 
 #[test]
 fn every_case_recorded_from_hadoop_passes() {
-    assert_eq!(replay("hadoop"), 241);
+    assert_eq!(replay("hadoop"), 244);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `stat`, `test` and `checksum`.
 
+use dfs_client::fs::Pattern;
 use dfs_client::{ErrorKind, FileStatus};
 use dfs_protocol::{READ, WRITE};
 
@@ -94,8 +95,11 @@ fn filled(format: &str, status: &FileStatus) -> String {
 
 async fn test(shell: &Shell, args: &Arguments) -> Outcome {
     let question = args.exactly_one_of(&["-d", "-e", "-f", "-s", "-w", "-r", "-z"])?;
-    let items = match shell.expand(&args.operands[0]).await {
-        Err(Failure::Path(error)) if error.kind() == ErrorKind::NotFound => Vec::new(),
+    let path = &args.operands[0];
+    // A missing path is a silent no, but as in Hadoop a pattern with no match is reported.
+    let is_plain = Pattern::parse(path).is_ok_and(|pattern| pattern.literal().is_some());
+    let items = match shell.expand(path).await {
+        Err(Failure::Path(error)) if is_plain && error.kind() == ErrorKind::NotFound => Vec::new(),
         items => items?,
     };
     let mut is_true = !items.is_empty();

@@ -30,7 +30,7 @@ pub const LS: Spec = Spec {
         Flag("-S", "Sort by size, largest first."),
         Flag("-r", "Reverse the order."),
         Flag("-u", "Show and sort by the time of access."),
-        Flag("-e", "Add the erasure coding policy, which is always Replicated."),
+        Flag("-e", "Add the erasure coding policy, which for every file is Replicated."),
         JSON,
     ],
     operands: ("[<path> ...]", 0..=MANY),
@@ -40,7 +40,7 @@ pub const LS: Spec = Spec {
 };
 
 async fn ls(shell: &Shell, args: &Arguments) -> Outcome {
-    let widths = Widths { replication: 3, owner: 0, group: 0, length: 10 };
+    let widths = Widths { owner: 0, group: 0, length: 10 };
     let mut listing = Listing { shell, args, widths, zone: None, ancestors: Vec::new() };
     let list = async |item: Item| {
         if item.status.is_directory && !args.has("-d") {
@@ -63,7 +63,6 @@ struct Listing<'a> {
 
 /// They only grow, from one argument to the next too.
 struct Widths {
-    replication: usize,
     owner: usize,
     group: usize,
     length: usize,
@@ -158,16 +157,21 @@ impl Listing<'_> {
         let time = self.time(status);
         let time =
             time_text(time, self.zone.get_or_insert_with(TimeZone::system), "%Y-%m-%d %H:%M");
-        let Widths { replication, owner, group, length } = self.widths;
+        let Widths { owner, group, length } = self.widths;
+        let policy = match (self.args.has("-e"), status.is_directory) {
+            (false, _) => "",
+            (true, false) => "Replicated ",
+            (true, true) => "           ",
+        };
         format!(
-            "{}{}{}{:>replication$} {:owner$} {:group$} {}{:>length$} {time} ",
+            "{}{}{}{:>3} {:owner$} {:group$} {}{:>length$} {time} ",
             if status.is_directory { 'd' } else { '-' },
             mode_text(status.mode),
             if status.has_acl { '+' } else { ' ' },
             if status.is_directory { "-".into() } else { status.replication.to_string() },
             status.owner,
             status.group,
-            if self.args.has("-e") { "Replicated " } else { "" },
+            policy,
             self.args.sizes().show(status.length),
         )
     }

@@ -42,7 +42,7 @@ pub const COUNT: Spec = Spec {
         ),
         Flag("-u", "Show only the quotas."),
         NO_SNAPSHOTS,
-        Flag("-e", "Add the erasure coding policy, which is always Replicated."),
+        Flag("-e", "Add the erasure coding policy, which for every file is Replicated."),
         Flag("-s", "Add the counts of snapshots, which are always 0."),
         JSON,
     ],
@@ -172,7 +172,8 @@ fn count_cells(args: &Arguments, types: &[String], summary: &Summary) -> Vec<Cel
         add("CONTENT_SIZE", 18, &sizes.show(summary.length));
     }
     if args.has("-e") {
-        add("ERASURECODING_POLICY", 0, "Replicated");
+        let is_file = summary.directories == 0;
+        add("ERASURECODING_POLICY", 0, if is_file { "Replicated" } else { "EC:" });
     }
     if args.has("-s") {
         add("SNAPSHOT_LENGTH", 18, "0");

@@ -1,6 +1,5 @@
 //! `cat`, `text`, `head` and `tail`.
 
-use std::collections::VecDeque;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 use std::time::Duration;
@@ -52,10 +51,7 @@ pub const HEAD: Spec = Spec {
     summary: "Print the first 1024 bytes of a file.",
     flags: &[],
     operands: ("<file>", 1..=1),
-    run: |shell, args| {
-        let head = async |item| print(shell, &item, 0..END_BYTES).await.map(drop);
-        Box::pin(shell.each(&args.operands, head))
-    },
+    run: |shell, args| Box::pin(head(shell, args)),
     ..CAT
 };
 
@@ -124,12 +120,13 @@ fn decode(codec: Codec, input: impl BufRead + Send, console: &Console, shown: &s
     }
 }
 
+async fn head(shell: &Shell, args: &Arguments) -> Outcome {
+    print(shell, &shell.expand_one(&args.operands[0]).await?, 0..END_BYTES).await.map(drop)
+}
+
 async fn tail(shell: &Shell, args: &Arguments) -> Outcome {
     let pause = Duration::from_millis(args.number("-s")?.unwrap_or(FOLLOW_PAUSE_MS));
-    let mut items = VecDeque::from(shell.expand(&args.operands[0]).await?);
-    let Some(mut item) = items.pop_front().filter(|_| items.is_empty()) else {
-        return Err(Error::invalid(&args.operands[0], "Too many matches").into());
-    };
+    let mut item = shell.expand_one(&args.operands[0]).await?;
     let mut position = item.status.length.saturating_sub(END_BYTES);
     position += print(shell, &item, position..item.status.length).await?;
     while args.has("-f") && !is_output_gone() {
