@@ -26,7 +26,7 @@ const CLIENT_THREADS: usize = 8;
 fn main() -> ExitCode {
     dfs_compute::run_if_task(dfs_jobs::EXAMPLES);
     let status = run(std::env::args_os().collect()).unwrap_or_else(|error| {
-        output::complain(error);
+        output::report(&error);
         1
     });
     ExitCode::from(status)

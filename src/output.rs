@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use clap::error::ErrorKind;
-use dfs_protocol::{Context, Result};
+use dfs_protocol::{Context, Error, Result};
 
 /// One line on standard output. A reader that has left, as `head` does, is no failure.
 pub fn print(line: impl Display) -> Result<()> {
@@ -18,6 +18,14 @@ pub fn print(line: impl Display) -> Result<()> {
 pub fn complain(cause: impl Display) {
     let line = cause.to_string().replace('\n', "\\n").replace('\r', "\\r");
     io::stderr().write_all(format!("dfs: {line}\n").as_bytes()).ok();
+}
+
+/// Complains of a failure. The OS's word for a full disk comes with no advice, so it gets some.
+pub fn report(error: &Error) {
+    if error.kind() == dfs_protocol::ErrorKind::StorageFull && !error.cause().contains("; ") {
+        return complain(format_args!("{error}; free some space, or use another disk"));
+    }
+    complain(error);
 }
 
 /// Shows help, or a mistake in the arguments as one line, and returns the exit status.

@@ -29,9 +29,12 @@ mod state;
 mod status;
 pub mod supervised;
 mod throwaway;
+mod undo;
 
 pub use cluster::Cluster;
 pub use directory::JOIN_SECRET_FILE;
 pub use options::Options;
 pub use status::{NodeStatus, Role, Status};
 pub use throwaway::Throwaway;
+#[doc(hidden)]
+pub use undo::Undo;

@@ -5,12 +5,12 @@
 
 use std::fs::{self, DirBuilder};
 use std::ops::Deref;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use dfs_protocol::{Context, ErrorKind, Result};
+use dfs_protocol::{Context, ErrorKind, Result, random_bytes};
 
 use crate::directory::Directory;
 use crate::state::{State, running};
@@ -77,13 +77,9 @@ impl Drop for Throwaway {
 }
 
 fn new_dir_in(parent: &Path) -> Result<PathBuf> {
-    let private = fs::Permissions::from_mode(0o700);
-    match tempfile::Builder::new().prefix("dfs-").permissions(private).tempdir_in(parent) {
-        Ok(dir) => Ok(dir.keep()),
-        Err(error) => {
-            Err(Directory(parent.into()).unusable(&std::io::Error::from(error.kind()).into()))
-        }
-    }
+    let dir = parent.join(format!("dfs-{:012x}", u64::from_le_bytes(random_bytes()) >> 16));
+    let made = DirBuilder::new().mode(0o700).create(&dir);
+    made.map(|()| dir).map_err(|error| Directory(parent.into()).unusable(&error.into()))
 }
 
 pub(crate) fn destroy(dir: &Directory) -> Result<()> {

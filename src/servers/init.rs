@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use dfs_client::Config;
-use dfs_cluster::JOIN_SECRET_FILE;
+use dfs_cluster::{JOIN_SECRET_FILE, Undo};
 use dfs_namenode::InitOptions;
-use dfs_protocol::{Error, ErrorKind, Result, Settings};
+use dfs_protocol::{Error, ErrorKind, Fingerprint, Result, Settings};
 
 use crate::output;
 
@@ -18,7 +18,7 @@ pub struct Init {
     /// The namenode's directory
     #[arg(long)]
     dir: PathBuf,
-    /// Where others will reach the namenode
+    /// Where clients and other nodes will reach the namenode
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8020", value_parser = super::host_and_port)]
     advertise: String,
     /// The name of the superuser [default: this OS user]
@@ -29,40 +29,57 @@ pub struct Init {
 impl Init {
     /// `settings` become the defaults in the superuser's `client.toml`.
     pub fn run(self, settings: &Settings) -> Result<()> {
-        let (secret, config) = (self.dir.join(JOIN_SECRET_FILE), self.dir.join(Config::FILE_NAME));
-        if config.exists() && !dfs_namenode::is_initialized(&self.dir) {
-            let cause = "it belongs to another cluster; move it away, or choose another --dir";
-            return Err(Error::new(ErrorKind::AlreadyExists, config.display(), cause));
+        let mut undo = Undo::making(&self.dir);
+        undo.note(self.dir.clone());
+        let made = self.create(settings);
+        // With these two, what is in the directory is another process's.
+        let is_ours =
+            |error: &Error| !matches!(error.kind(), ErrorKind::Busy | ErrorKind::AlreadyExists);
+        if !made.as_ref().is_err_and(is_ours) {
+            undo.cancel();
         }
-        let superuser = self.superuser.unwrap_or_else(os_user);
-        let made = dfs_namenode::init(
-            &self.dir,
-            InitOptions { superuser: superuser.clone(), token: None },
-        )?;
-        dfs_disk::write_durably(&secret, format!("{}\n", made.join_secret).as_bytes())?;
-        let (fingerprint, address) = (made.fingerprint, self.advertise);
-        Config {
-            namenodes: vec![address.clone()],
-            fingerprint,
+        output::print(self.next_steps(made?))
+    }
+
+    fn create(&self, settings: &Settings) -> Result<Fingerprint> {
+        let path = self.dir.join(Config::FILE_NAME);
+        if path.exists() && !dfs_namenode::is_initialized(&self.dir) {
+            let cause = "it belongs to another cluster; move it away, or choose another --dir";
+            return Err(Error::new(ErrorKind::AlreadyExists, path.display(), cause));
+        }
+        let options = InitOptions { superuser: self.superuser(), token: None };
+        let made = dfs_namenode::init(&self.dir, options)?;
+        let secret = format!("{}\n", made.join_secret);
+        dfs_disk::write_durably(&self.dir.join(JOIN_SECRET_FILE), secret.as_bytes())?;
+        let config = Config {
+            namenodes: vec![self.advertise.clone()],
+            fingerprint: made.fingerprint,
             token: made.token,
             settings: settings.clone(),
-        }
-        .write(&config)?;
+        };
+        config.write(&path).map(|()| made.fingerprint)
+    }
 
-        let port = address.rsplit(':').next().unwrap_or_default();
-        let (dir, secret, config) = (self.dir.display(), secret.display(), config.display());
-        output::print(format_args!(
+    fn superuser(&self) -> String {
+        self.superuser.clone().unwrap_or_else(os_user)
+    }
+
+    fn next_steps(&self, fingerprint: Fingerprint) -> String {
+        let (dir, superuser, config) = (self.dir.display(), self.superuser(), Config::FILE_NAME);
+        let port = self.advertise.rsplit(':').next().unwrap_or_default();
+        let address = self.advertise.replace("127.0.0.1:", "THIS_HOST:");
+        format!(
             "\
 Created a cluster whose superuser is {superuser} and whose fingerprint is
   {fingerprint}
 
 1. Start its namenode here:
      dfs namenode --dir {dir} --listen 0.0.0.0:{port}
-2. Copy {secret} to each host that is to store blocks, keeping it private, and there:
+2. Copy {dir}/{JOIN_SECRET_FILE} to each host that is to store blocks, keeping it private, and there:
      dfs datanode --dir DIR --join {address} --secret-file {JOIN_SECRET_FILE}
 3. Use it as the superuser:
-     DFS_CONFIG={config} dfs -ls /"
-        ))
+     DFS_CONFIG={dir}/{config} dfs -ls /"
+        )
     }
 }
 

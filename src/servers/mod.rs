@@ -7,6 +7,7 @@ mod roles;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
+use dfs_cluster::Undo;
 use dfs_cluster::supervised::Starter;
 use dfs_protocol::{Context, Error, Result, Settings};
 use rustix::process::{Resource, Rlimit};
@@ -58,7 +59,8 @@ impl Command {
         #[allow(unsafe_code)]
         // SAFETY: so far this process has only parsed its arguments, and has opened nothing.
         let starter = common.supervised.then(|| unsafe { Starter::attach() }).transpose()?;
-        let (dir, is_new) = (common.dir.clone(), !common.dir.exists());
+        // A node that never comes as far as keeping anything leaves no directory.
+        let _undo = Undo::making(&common.dir);
         settings.add_environment(std::env::vars_os())?;
         if let Some(path) = &common.config {
             add_file(&mut settings, path).about(path.display())?;
@@ -81,10 +83,6 @@ impl Command {
             outcome
         });
         runtime.shutdown_background();
-        if is_new {
-            // This succeeds only if the node never came as far as keeping anything.
-            std::fs::remove_dir(dir).ok();
-        }
         outcome.map(|()| 0)
     }
 }

@@ -232,6 +232,7 @@ fn cluster_run_sets_the_variables_and_returns_the_status() {
     assert!(outcome.status == 7 && outcome.stdout.starts_with("http://127.0.0.1:"), "{outcome:?}");
     let missing = dfs(["cluster", "run", "--", "/no/such/program"]).env("TMPDIR", &scratch.dir);
     assert_eq!(missing.fails_with("/no/such/program").status, 127);
+    dfs(["cluster", "run", "true"]).env("TMPDIR", "/no/such").fails_with("/no/such: No such file");
     scratch.assert_nothing_is_left();
 }
 
@@ -268,6 +269,8 @@ fn a_cluster_is_made_by_hand_with_a_join_secret() {
     let address =
         |node: &mut Running| node.next_line().rsplit([' ', '/']).next().unwrap().to_owned();
     here("namenode --dir nn --listen 127.0.0.1:0").fails_with("dfs init");
+    here("init --dir nn --superuser").arg("").fails_with("name");
+    assert_eq!(scratch.entries(), [""; 0]);
     assert!(here("init --dir nn --superuser ann").succeeds().contains("dfs namenode --dir nn"));
     here("init --dir nn").fails_with("nn");
     let [secret, config] = ["nn/join-secret", "nn/client.toml"].map(|name| scratch.dir.join(name));
