@@ -258,3 +258,80 @@ fn segment_numbers(dir: &Path) -> Result<Vec<u32>> {
     }
     Ok(numbers)
 }
+
+#[cfg(test)]
+mod tests {
+    use dfs_protocol::ErrorKind;
+
+    use super::*;
+
+    const FORMAT: Format = Format { name: "test", version: 1 };
+
+    /// The log, and the first byte of each record.
+    fn reopen(dir: &Path) -> Result<(RecordLog, Vec<u8>)> {
+        let mut seen = Vec::new();
+        let log = RecordLog::open(dir, FORMAT, |_, body| {
+            seen.push(body[0]);
+            Ok(())
+        })?;
+        Ok((log, seen))
+    }
+
+    fn write(log: &mut RecordLog, marks: &[u8], length: usize) -> Vec<LogPosition> {
+        let positions =
+            marks.iter().map(|mark| log.append(&vec![*mark; length]).unwrap()).collect();
+        log.sync().unwrap();
+        positions
+    }
+
+    fn flip(dir: &Path, offset: u32) {
+        let mut bytes = fs::read(segment_path(dir, 1)).unwrap();
+        bytes[offset as usize] ^= 1;
+        fs::write(segment_path(dir, 1), bytes).unwrap();
+    }
+
+    #[test]
+    fn a_torn_sync_is_dropped_even_if_its_later_records_are_whole() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut log = RecordLog::create(dir.path(), FORMAT).unwrap();
+        write(&mut log, &[1], 10);
+        flip(dir.path(), write(&mut log, &[2, 3, 4], 10)[1].offset);
+        let (mut log, seen) = reopen(dir.path()).unwrap();
+        assert_eq!(seen, [1, 2]);
+        write(&mut log, &[5], 10);
+        assert_eq!(reopen(dir.path()).unwrap().1, [1, 2, 5]);
+    }
+
+    #[test]
+    fn damage_to_any_byte_before_the_last_sync_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut log = RecordLog::create(dir.path(), FORMAT).unwrap();
+        write(&mut log, &[1], 10);
+        for byte in 0..write(&mut log, &[2], 10)[0].offset {
+            flip(dir.path(), byte);
+            assert_eq!(reopen(dir.path()).err().unwrap().kind(), ErrorKind::Corrupt, "{byte}");
+            flip(dir.path(), byte);
+        }
+    }
+
+    #[test]
+    fn old_segments_are_dropped_and_a_lost_one_is_noticed() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut log = RecordLog::create(dir.path(), FORMAT).unwrap();
+        let [_, second, third] = [1, 2, 3].map(|it| write(&mut log, &[it], 16 << 20)[0]);
+        log.drop_before(second).unwrap();
+        assert_eq!(log.read(second).unwrap(), vec![2; 16 << 20]);
+        assert_eq!(reopen(dir.path()).unwrap().1, [2, 3]);
+        fs::remove_file(segment_path(dir.path(), third.segment)).unwrap();
+        assert_eq!(reopen(dir.path()).err().unwrap().kind(), ErrorKind::Corrupt);
+    }
+
+    #[test]
+    fn a_crash_while_starting_a_segment_loses_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        write(&mut RecordLog::create(dir.path(), FORMAT).unwrap(), &[1], 10);
+        create_segment(dir.path(), FORMAT, 2).unwrap();
+        write(&mut reopen(dir.path()).unwrap().0, &[2], 10);
+        assert_eq!(reopen(dir.path()).unwrap().1, [1, 2]);
+    }
+}

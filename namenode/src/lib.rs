@@ -15,6 +15,8 @@ mod raft;
 mod serve;
 mod state;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 pub use init::{InitOptions, Initialized, init, is_initialized};
 pub use namenode::Namenode;

@@ -94,6 +94,11 @@ impl Namenode {
         self.failure.wait().await
     }
 
+    #[cfg(test)]
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.opened.storage
+    }
+
     /// Stops serving, and leaves the directory ready for a quick start.
     pub async fn stop(self) -> Result<()> {
         let Self { running, raft, audit, opened, failure } = self;

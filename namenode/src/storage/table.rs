@@ -232,3 +232,50 @@ pub fn write_layer(db: &sled::Db, layer: &Layer) -> Result<()> {
     }
     db.flush().map(drop).map_err(store_error)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layers_and_sled_read_as_one_map() {
+        let dir = tempfile::tempdir().unwrap();
+        let db = sled::open(dir.path()).unwrap();
+        let mut table = Table::new(db.clone());
+        let (mut model, mut kept) = (BTreeMap::new(), BTreeMap::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        for step in 1..5000u64 {
+            let key = Key::from(&[random.u8(0..3), random.u8(0..12)]);
+            match random.u8(0..40) {
+                0 => {
+                    table.keep();
+                    kept = model.clone();
+                    table.freeze();
+                }
+                1 if table.has_frozen() => {
+                    let layer = table.frozen[0].clone();
+                    write_layer(&db, &layer).unwrap();
+                    table.retire(&layer);
+                }
+                2 => {
+                    table.roll_back();
+                    model = kept.clone();
+                }
+                3..20 => {
+                    table.remove(key.clone());
+                    model.remove(&key);
+                }
+                _ => match model.insert(key.clone(), step) {
+                    Some(_) => table.put(key.clone(), &step),
+                    None => table.insert(key.clone(), &step),
+                },
+            }
+            assert_eq!(table.get(&key).unwrap(), model.get(&key).copied());
+            let rows = table.scan_after(key[..1].into(), &key).unwrap().decoded::<u64>();
+            let expected = model.clone().into_iter().filter(|(it, _)| it[0] == key[0] && *it > key);
+            assert!(rows.map(Result::unwrap).eq(expected), "step {step}");
+            let bytes = table.active.iter().map(|(key, slot)| weight(key, slot));
+            assert_eq!(table.active_bytes, bytes.sum::<usize>());
+        }
+    }
+}
