@@ -178,10 +178,10 @@ impl Job {
             Some(Outcome::BadSource(bad)) => {
                 task.failed_on.push(NodeId(node.id));
                 let source = bad.attempt.unwrap_or_default();
-                self.distrust(source);
                 let cause =
                     format!("cannot get the output of {}: {}", source.name(self.id), bad.cause);
                 self.count_mishap(attempt, &node, cause);
+                self.distrust(source);
             }
             _ => self.count_mishap(attempt, &node, "the nodes that ran it were lost".into()),
         }
@@ -209,13 +209,17 @@ impl Job {
         if self.is_phase_done(Phase::Reduce) {
             return;
         }
-        for task in &mut self.tasks[Phase::Map as usize] {
-            if task.is_done() && task.winner.as_ref().is_some_and(|winner| winner.node.id == node.0)
-            {
-                task.is_lost = true;
-                self.done[Phase::Map as usize] -= 1;
-                self.requeues += 1;
-            }
+        let kept = self
+            .tasks(Phase::Map)
+            .iter()
+            .filter(|task| task.is_done())
+            .flat_map(|task| &task.winner);
+        let lost: Vec<_> = kept.filter(|winner| winner.node.id == node.0).cloned().collect();
+        for Winner { attempt, node, .. } in lost {
+            self.count_mishap(attempt, &node, "its output was lost again and again".into());
+            self.tasks[Phase::Map as usize][attempt.task as usize].is_lost = true;
+            self.done[Phase::Map as usize] -= 1;
+            self.requeues += 1;
         }
     }
 

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use dfs_client::Client;
 use dfs_protocol::wire::jobs::event::Change;
 use dfs_protocol::wire::jobs::{Event, JobId, JobReport, JobState};
@@ -26,17 +27,14 @@ pub(super) fn staging_of(job: &Job) -> Staging {
     Staging { job: job.id, dir: job.submitted.staging.clone(), output: job.spec.output.clone() }
 }
 
+/// Whether trying again may help.
+fn is_passing(error: &Error) -> bool {
+    use ErrorKind::{Busy, OutcomeUnknown, Unavailable, WriterLost};
+    matches!(error.kind(), Unavailable | OutcomeUnknown | WriterLost | Busy)
+}
+
 /// Repeats a step that is safe to repeat, for as long as that may help.
 async fn patiently<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
-    let is_passing = |error: &Error| {
-        matches!(
-            error.kind(),
-            ErrorKind::Unavailable
-                | ErrorKind::OutcomeUnknown
-                | ErrorKind::WriterLost
-                | ErrorKind::Busy
-        )
-    };
     for _ in 1..TRIES {
         match step().await {
             Err(error) if is_passing(&error) => tokio::time::sleep(RETRY_PERIOD).await,
@@ -130,6 +128,9 @@ impl Coordinator {
         let (state, cause) = match verdict? {
             Verdict::Complete => match patiently(publish).await {
                 Ok(()) => (JobState::Succeeded, None),
+                Err(_) if self.was_published_after_all(&staging, &grant).await => {
+                    (JobState::Succeeded, None)
+                }
                 Err(error) => (JobState::Failed, Some(failure(error))),
             },
             Verdict::Failed(cause) => (JobState::Failed, Some(cause)),
@@ -185,7 +186,24 @@ impl Coordinator {
         staging.publish(user).await
     }
 
-    async fn sweep(&self, staging: &Staging, grant: &bytes::Bytes) {
+    /// A rename whose answer was lost may have applied, and only the namenode can say. While that
+    /// is out of reach no one can ask about the job either, so this waits for it.
+    async fn was_published_after_all(&self, staging: &Staging, grant: &Bytes) -> bool {
+        let Some(inode) = self.with_job(staging.job, |active| active.job.committing).flatten()
+        else {
+            return false;
+        };
+        loop {
+            let check =
+                async { staging.was_published(&self.draw_token(grant).await?.user, inode).await };
+            match check.await {
+                Err(error) if is_passing(&error) => tokio::time::sleep(RETRY_PERIOD).await,
+                answer => return answer.unwrap_or(false),
+            }
+        }
+    }
+
+    async fn sweep(&self, staging: &Staging, grant: &Bytes) {
         let sweep = || async { staging.sweep(&self.draw_token(grant).await?.user).await };
         if let Err(error) = patiently(sweep).await {
             tracing::warn!("cannot remove {}: {error}", staging.dir);
@@ -193,7 +211,7 @@ impl Coordinator {
     }
 
     /// Drops what a job needed in order to run.
-    pub(super) async fn forget(&self, id: JobId, grant: bytes::Bytes) {
+    pub(super) async fn forget(&self, id: JobId, grant: Bytes) {
         let client = &self.store.client;
         client.call(wire::DropGrant { grant }).await.ok();
         if let Err(error) = patiently(|| self.store.remove_journal(id)).await {
