@@ -29,6 +29,8 @@ use crate::{Context, Job, Result, map, reduce, settings};
 pub const VERSION: u32 = 1;
 
 const REPORT_PERIOD: Duration = Duration::from_millis(100);
+/// Keeps a task from using up all of its attempts in the moment that a node takes to restart.
+const UNAVAILABLE_PAUSE: Duration = Duration::from_secs(2);
 
 /// A message as it travels between a worker and a task.
 pub fn frame(message: &impl Message) -> Vec<u8> {
@@ -71,6 +73,9 @@ pub fn serve(programs: &[Program]) -> Result<()> {
         let _running = running;
         attempt.run(programs)
     });
+    if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
+        std::thread::sleep(UNAVAILABLE_PAUSE);
+    }
     attempt.runtime.block_on(attempt.client.close());
     let end = match (outcome, attempt.context.bad_source.get()) {
         (Ok(()), None) => Outcome::Succeeded(attempt.context.take_counters()).into(),
