@@ -4,5 +4,7 @@ mod client;
 mod cluster;
 mod gateway;
 pub mod harness;
+mod jobs;
 mod replicas;
+mod sandbox;
 mod shell;
