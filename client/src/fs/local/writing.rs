@@ -1,8 +1,8 @@
 //! Writes a local file under a temporary name, one batch behind the producer, and renames it.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, IoSlice, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -61,13 +61,11 @@ pub async fn create(
         }
         // A file whose mode is yet to be set may be a private one.
         let is_mode_set = options.attributes.as_ref().is_some_and(|set| set.mode.is_some());
-        let permissions = Permissions::from_mode(if is_mode_set { 0o600 } else { 0o666 });
-        let made = tempfile::Builder::new()
-            .prefix(".dfs-")
-            .permissions(permissions)
-            .tempfile_in(path.parent().unwrap_or(path));
-        // tempfile's own message names the temporary, which means nothing to the user.
-        let (file, temporary) = made.map_err(|error| io::Error::from(error.kind()))?.into_parts();
+        let mode = if is_mode_set { 0o600 } else { 0o666 };
+        let open = |name: &Path| File::options().write(true).create_new(true).mode(mode).open(name);
+        let directory = path.parent().unwrap_or(path);
+        let made = tempfile::Builder::new().prefix(".dfs-").make_in(directory, open)?;
+        let (file, temporary) = made.into_parts();
         let staged = Some(Staged { temporary, target, options, _token: token });
         Ok(Box::new(Writer { name, file: file.into(), writing: None, staged }) as Box<dyn Sink>)
     })

@@ -21,6 +21,8 @@ use crate::files::{Arguments, Outcome, Shell};
 const END_BYTES: u64 = 1024;
 const FOLLOW_PAUSE_MS: u64 = 1000;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// Hadoop decodes these, so printing their bytes would be a wrong answer.
+const OTHER_CODECS: [&str; 3] = [".snappy", ".lz4", ".zst"];
 const DECODED_BATCH_BYTES: usize = 128 << 10;
 
 pub const IGNORE_CRC: Flag = Flag("-ignoreCrc", "No effect: every byte is always verified.");
@@ -93,15 +95,20 @@ async fn text(shell: &Shell, item: Item) -> Outcome {
     let first = chunks.try_next().await?.unwrap_or_default();
     let magic: Vec<u8> = first.iter().flatten().take(4).copied().collect();
     let chunks = stream::iter([Ok(first)]).chain(chunks).boxed();
+    let unreadable = |format: &str| {
+        Error::new(ErrorKind::Unsupported, &item.shown, format!("Cannot decode {format}")).into()
+    };
     let codec = match &magic[..] {
         [] => None,
         magic if magic.starts_with(&GZIP_MAGIC) => Some(Codec::Gzip),
-        [b'S', b'E', b'Q', 1..=6] | b"Obj\x01" => {
-            let cause = "SequenceFile and Avro files cannot be shown as text";
-            return Err(Error::new(ErrorKind::Unsupported, item.shown, cause).into());
-        }
+        [b'S', b'E', b'Q', 1..=6] | b"Obj\x01" => return Err(unreadable("SequenceFile or Avro")),
         _ => Codec::for_name(item.path().name()),
     };
+    if let Some(extension) =
+        OTHER_CODECS.iter().find(|it| codec.is_none() && item.shown.ends_with(*it))
+    {
+        return Err(unreadable(extension));
+    }
     let Some(codec) = codec else { return pour(&shell.console, chunks).await.map(drop) };
     let flat = chunks.map_ok(|batch| stream::iter(batch).map(Ok::<Bytes, Error>)).try_flatten();
     let input = SyncIoBridge::new(StreamReader::new(flat));
