@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use dfs_protocol::wire::Request;
+use dfs_protocol::wire::{Answer, Request, request};
 use dfs_protocol::{Error, ErrorKind, Fingerprint, Operation, Result, Settings, limits, settings};
 use dfs_transport::quic::Dialer;
 use dfs_transport::{Credentials, NamenodeLink, Trust};
+use futures_util::TryFutureExt;
+use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 use crate::Config;
@@ -152,43 +154,36 @@ impl Client {
     }
 
     /// Sends any request of the wire protocol. A change applies once, even if it is retried.
-    pub async fn call<O: Operation + Clone>(&self, operation: O) -> Result<O::Reply> {
-        if !O::TAKES_TURN {
-            return self.shared.link.call_with(Request::clone(&self.caller), operation).await;
+    pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Reply> {
+        self.send(operation.into()).await?.decode_reply()
+    }
+
+    fn send(&self, operation: request::Operation) -> BoxFuture<'_, Result<Answer>> {
+        if operation.takes_turn() {
+            return Box::pin(self.change(operation).map_ok(|(answer, _)| answer));
         }
-        Ok(self.change(operation).await?.0)
+        self.shared.link.send(&self.request(Some(operation)))
+    }
+
+    fn request(&self, operation: Option<request::Operation>) -> Request {
+        Request { operation, ..Request::clone(&self.caller) }
     }
 
     /// Makes a change, and says which session it was made in.
-    pub(crate) async fn change<O: Operation + Clone>(
-        &self,
-        operation: O,
-    ) -> Result<(O::Reply, Arc<Session>)> {
-        let mut may_retry = true;
+    pub(crate) async fn change(&self, operation: request::Operation) -> Result<(Answer, Arc<Session>)> {
+        let (mut request, mut may_retry) = (self.request(Some(operation)), true);
         loop {
             let session = self.shared.sessions.current(&self.caller).await?;
-            match self.change_in(&session, operation.clone()).await {
-                // It was not applied, so it can be sent again in a new session.
-                Err(error) if error.kind() == ErrorKind::SessionExpired && may_retry => {
-                    may_retry = false
-                }
-                outcome => return outcome.map(|reply| (reply, session)),
+            let answer = session.send(&self.shared.link, &mut request).await?;
+            // A change that met an expired session was not applied, so a new one can take it.
+            if !(answer.failed_with(ErrorKind::SessionExpired) && std::mem::take(&mut may_retry)) {
+                return Ok((answer, session));
             }
         }
     }
 
-    pub(crate) async fn change_in<O: Operation>(
-        &self,
-        session: &Session,
-        operation: O,
-    ) -> Result<O::Reply> {
-        let turn = session.take_turn().await;
-        let request = Request { turn: Some(turn.to_wire()), ..Request::clone(&self.caller) };
-        let outcome = self.shared.link.call_with(request, operation).await;
-        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::SessionExpired) {
-            session.ended.cancel();
-        }
-        outcome
+    pub(crate) fn change_in<'a>(&'a self, session: &'a Session, operation: request::Operation) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(async move { session.send(&self.shared.link, &mut self.request(Some(operation))).await })
     }
 }
 

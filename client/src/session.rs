@@ -107,8 +107,19 @@ impl Session {
         }
     }
 
+    /// Sends a change in a turn of its own.
+    pub async fn send(&self, link: &NamenodeLink, request: &mut Request) -> Result<wire::Answer> {
+        let turn = self.take_turn().await;
+        request.turn = Some(turn.to_wire());
+        let answer = link.send(request).await?;
+        if answer.failed_with(ErrorKind::SessionExpired) {
+            self.ended.cancel();
+        }
+        Ok(answer)
+    }
+
     /// Waits while the oldest unanswered change is a whole window behind.
-    pub async fn take_turn(&self) -> Turn<'_> {
+    async fn take_turn(&self) -> Turn<'_> {
         loop {
             let settled = self.settled.notified();
             {
@@ -127,14 +138,14 @@ impl Session {
 }
 
 /// Counts as unanswered until it is dropped.
-pub(crate) struct Turn<'a> {
+struct Turn<'a> {
     session: &'a Session,
     sequence: u64,
     settled_below: u64,
 }
 
 impl Turn<'_> {
-    pub fn to_wire(&self) -> wire::Turn {
+    fn to_wire(&self) -> wire::Turn {
         wire::Turn {
             session: self.session.id.clone(),
             sequence: self.sequence,

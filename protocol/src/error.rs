@@ -155,6 +155,10 @@ impl Answer {
         }
     }
 
+    pub fn failed_with(&self, kind: ErrorKind) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.kind() == kind)
+    }
+
     pub fn decode_reply<M: prost::Message + Default>(self) -> Result<M> {
         match self.failure {
             Some(failure) => Err(failure.into()),

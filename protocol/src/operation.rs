@@ -5,9 +5,6 @@ use crate::wire::{self, request};
 /// A request to a namenode.
 pub trait Operation: Into<request::Operation> + Send {
     type Reply: prost::Message + Default;
-    /// Whether it must apply exactly once, and so needs a turn in a session. The others read, or
-    /// are harmless to repeat.
-    const TAKES_TURN: bool;
 }
 
 macro_rules! operations {
@@ -21,11 +18,18 @@ macro_rules! operations {
 
             impl Operation for wire::$name {
                 type Reply = wire::$reply;
-                const TAKES_TURN: bool = $takes_turn;
             }
         )*
 
         impl request::Operation {
+            /// Whether it must apply exactly once, and so needs a turn in a session. The others
+            /// read, or are harmless to repeat.
+            pub fn takes_turn(&self) -> bool {
+                match self {
+                    $(Self::$name(_) => $takes_turn,)*
+                }
+            }
+
             /// The name of the request's message, for logs.
             pub fn name(&self) -> &'static str {
                 match self {

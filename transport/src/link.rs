@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use dfs_protocol::wire::{Answer, Request};
 use dfs_protocol::{Error, ErrorKind, Operation, Result, limits};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use prost::Message;
 
@@ -49,14 +50,18 @@ impl NamenodeLink {
         self.call_with(Request::default(), operation).await
     }
 
-    /// Calls with the token, turn and so on of `request`. If cancelled, a change may still apply.
-    pub async fn call_with<O: Operation>(
-        &self,
-        mut request: Request,
-        operation: O,
-    ) -> Result<O::Reply> {
+    /// Calls with the token, turn and so on of `request`.
+    pub async fn call_with<O: Operation>(&self, mut request: Request, operation: O) -> Result<O::Reply> {
         request.operation = Some(operation.into());
-        self.exchange(request.encode_to_vec().into(), O::TAKES_TURN).await?.decode_reply()
+        self.send(&request).await?.decode_reply()
+    }
+
+    /// Sends a whole request. If cancelled, a change may still apply.
+    ///
+    /// It is boxed, here and in the other crates' busiest entry points, because an `async fn` is
+    /// compiled again in every crate that awaits it.
+    pub fn send(&self, request: &Request) -> BoxFuture<'_, Result<Answer>> {
+        Box::pin(self.exchange(request.encode_to_vec().into(), request.turn.is_some()))
     }
 
     async fn exchange(&self, body: Bytes, is_change: bool) -> Result<Answer> {
@@ -117,7 +122,7 @@ impl NamenodeLink {
         }
         let mut last_error = Error::invalid("", "no namenode address is configured");
         for _ in 0..addresses.len() {
-            match self.connector.connect(&addresses[0]).await {
+            match Box::pin(self.connector.connect(&addresses[0])).await {
                 Ok(channel) => {
                     self.worth_waiting.store(true, Ordering::Relaxed);
                     *self.channel.lock() = Some(channel.clone());

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use dfs_protocol::checksum::{self, Sum};
 use dfs_protocol::wire::{self, LocatedBlock, NodeAddress};
 use dfs_protocol::{BlockId, Context, DfsPath, Error, ErrorKind, Result};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{BlockReader, SEGMENT_BYTES};
@@ -92,7 +93,11 @@ impl OpenFile {
     }
 
     /// Reads one segment, which spans blocks only after a concat.
-    pub async fn read(&self, mut range: Range<u64>) -> Result<Vec<Bytes>> {
+    pub fn read(&self, range: Range<u64>) -> BoxFuture<'_, Result<Vec<Bytes>>> {
+        Box::pin(self.read_blocks(range))
+    }
+
+    async fn read_blocks(&self, mut range: Range<u64>) -> Result<Vec<Bytes>> {
         let (mut pieces, mut is_fresh) = (Vec::new(), false);
         while !range.is_empty() {
             let block = self.block_at(range.start).await?;

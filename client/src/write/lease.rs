@@ -28,11 +28,12 @@ impl Lease {
         writer_in: fn(&O::Reply) -> Option<&wire::Writer>,
     ) -> Result<(Self, O::Reply)>
     where
-        O: Operation + Clone + 'static,
+        O: Operation + 'static,
     {
         let client = client.clone();
         let opening = async move {
-            let (reply, session) = client.change(request).await?;
+            let (answer, session) = client.change(request.into()).await?;
+            let reply = answer.decode_reply()?;
             let inode = writer_in(&reply).map(|writer| writer.inode);
             let is_held = AtomicBool::new(inode.is_some());
             Ok((Self { client, path, inode: inode.unwrap_or_default(), session, is_held }, reply))
@@ -41,7 +42,8 @@ impl Lease {
     }
 
     pub async fn call<O: Operation>(&self, request: O) -> Result<O::Reply> {
-        self.client.change_in(&self.session, request).await.map_err(|error| match error.kind() {
+        let answer = self.client.change_in(&self.session, request.into()).await;
+        answer.and_then(wire::Answer::decode_reply).map_err(|error| match error.kind() {
             ErrorKind::SessionExpired => {
                 let cause = "the writer was out of touch with the namenode for too long";
                 Error::new(ErrorKind::WriterLost, &self.path, cause)
@@ -61,7 +63,7 @@ impl Lease {
     pub fn abandon(&self) -> Option<impl Future<Output = ()> + use<>> {
         (self.is_held.swap(false, Relaxed) && !self.session.ended.is_cancelled()).then(|| {
             let (client, session, inode) = (self.client.clone(), self.session.clone(), self.inode);
-            async move { drop(client.change_in(&session, wire::Abandon { inode }).await) }
+            async move { drop(client.change_in(&session, wire::Abandon { inode }.into()).await) }
         })
     }
 }

@@ -136,8 +136,9 @@ impl Caller {
     }
 
     pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Reply> {
-        let request = if O::TAKES_TURN { self.turn() } else { self.request.clone() };
-        self.link.call_with(request, operation).await
+        let operation = operation.into();
+        let request = if operation.takes_turn() { self.turn() } else { self.request.clone() };
+        self.link.send(&wire::Request { operation: Some(operation), ..request }).await?.decode_reply()
     }
 
     pub async fn ok<O: Operation>(&self, operation: O) -> O::Reply {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use dfs_protocol::wire::{NodeAddress, Role};
 use dfs_protocol::{NodeId, Result};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{Connection, Endpoint};
@@ -49,15 +50,15 @@ impl Dialer {
     }
 
     /// A stream for a small exchange. These share a connection, and so packets.
-    pub async fn open(&self, node: &NodeAddress, service: Service) -> Result<Stream> {
-        self.open_on(0, node, service).await
+    pub fn open<'a>(&'a self, node: &'a NodeAddress, service: Service) -> BoxFuture<'a, Result<Stream>> {
+        Box::pin(self.open_on(0, node, service))
     }
 
     /// A stream for a large transfer.
-    pub async fn open_bulk(&self, node: &NodeAddress, service: Service) -> Result<Stream> {
+    pub fn open_bulk<'a>(&'a self, node: &'a NodeAddress, service: Service) -> BoxFuture<'a, Result<Stream>> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let lanes = self.lanes.get_or_init(|| cores().min(MOST_LANES));
-        self.open_on(self.next_lane.fetch_add(1, Ordering::Relaxed) % lanes, node, service).await
+        Box::pin(self.open_on(self.next_lane.fetch_add(1, Ordering::Relaxed) % lanes, node, service))
     }
 
     /// Tells every peer that this process is done, so that none waits for it to time out.
