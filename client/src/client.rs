@@ -170,7 +170,10 @@ impl Client {
     }
 
     /// Makes a change, and says which session it was made in.
-    pub(crate) async fn change(&self, operation: request::Operation) -> Result<(Answer, Arc<Session>)> {
+    pub(crate) async fn change(
+        &self,
+        operation: request::Operation,
+    ) -> Result<(Answer, Arc<Session>)> {
         let (mut request, mut may_retry) = (self.request(Some(operation)), true);
         loop {
             let session = self.shared.sessions.current(&self.caller).await?;
@@ -182,8 +185,14 @@ impl Client {
         }
     }
 
-    pub(crate) fn change_in<'a>(&'a self, session: &'a Session, operation: request::Operation) -> BoxFuture<'a, Result<Answer>> {
-        Box::pin(async move { session.send(&self.shared.link, &mut self.request(Some(operation))).await })
+    pub(crate) fn change_in<'a>(
+        &'a self,
+        session: &'a Session,
+        operation: request::Operation,
+    ) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(async move {
+            session.send(&self.shared.link, &mut self.request(Some(operation))).await
+        })
     }
 }
 

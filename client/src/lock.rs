@@ -24,7 +24,8 @@ impl Lock {
 impl Client {
     /// Takes a lock, or fails with `Busy`. Only datanodes may. Anyone can read `note`.
     pub async fn try_lock(&self, name: &str, note: Bytes) -> Result<Lock> {
-        let (answer, session) = self.change(wire::AcquireLock { name: name.into(), note }.into()).await?;
+        let (answer, session) =
+            self.change(wire::AcquireLock { name: name.into(), note }.into()).await?;
         answer.decode_reply::<wire::Nothing>()?;
         Ok(Lock { name: name.into(), lost: session.ended.clone() })
     }

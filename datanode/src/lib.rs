@@ -20,6 +20,7 @@ use dfs_protocol::{Context, Error, ErrorKind, NodeId, Result, Settings};
 use dfs_transport::local::LocalListener;
 use dfs_transport::quic::{Dialer, Listener, Service};
 use dfs_transport::{Credentials, Trust};
+use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
 use crate::agent::Agent;
@@ -52,31 +53,34 @@ struct Node {
 
 impl Datanode {
     /// Returns once the namenode has registered this node, however long it takes one to come up.
-    pub async fn start(options: DatanodeOptions, listener: &Listener) -> Result<Self> {
-        let DatanodeOptions { dir, credentials, namenodes, advertise, settings } = options;
-        let (id, trust) = (credentials.identity().id, Trust::node(&credentials));
-        let local =
-            LocalListener::bind(trust.fingerprint(), id).about(dir.display()).map_err(|error| {
-                let cause = format!(
-                    "{}; is a copy of this directory running as another node?",
-                    error.cause()
-                );
-                Error::new(error.kind(), error.subject(), cause)
-            })?;
-        let store = Arc::new(blocking(move || Store::open(&dir)).await?);
-        let address = agent::advertised(advertise, listener.local_address());
-        let agent = Agent::new(&namenodes, &trust, &settings, address, store.clone())?;
-        let (ticket_key, address) = agent.register().await?;
-        let node = Arc::new(Node { id, store, ticket_key, dialer: Dialer::new(&trust)? });
+    pub fn start(options: DatanodeOptions, listener: &Listener) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let DatanodeOptions { dir, credentials, namenodes, advertise, settings } = options;
+            let (id, trust) = (credentials.identity().id, Trust::node(&credentials));
+            let local = LocalListener::bind(trust.fingerprint(), id).about(dir.display()).map_err(
+                |error| {
+                    let cause = format!(
+                        "{}; is a copy of this directory running as another node?",
+                        error.cause()
+                    );
+                    Error::new(error.kind(), error.subject(), cause)
+                },
+            )?;
+            let store = Arc::new(blocking(move || Store::open(&dir)).await?);
+            let address = agent::advertised(advertise, listener.local_address());
+            let agent = Agent::new(&namenodes, &trust, &settings, address, store.clone())?;
+            let (ticket_key, address) = agent.register().await?;
+            let node = Arc::new(Node { id, store, ticket_key, dialer: Dialer::new(&trust)? });
 
-        let serving = node.clone();
-        listener.serve(Service::Blocks, move |incoming| {
-            serve::stream(serving.clone(), incoming.stream)
-        });
-        let mut tasks = JoinSet::new();
-        tasks.spawn(short_circuit::serve(node.clone(), local));
-        tasks.spawn(agent.run(node.clone()));
-        Ok(Self { node, address, tasks })
+            let serving = node.clone();
+            listener.serve(Service::Blocks, move |incoming| {
+                serve::stream(serving.clone(), incoming.stream)
+            });
+            let mut tasks = JoinSet::new();
+            tasks.spawn(short_circuit::serve(node.clone(), local));
+            tasks.spawn(agent.run(node.clone()));
+            Ok(Self { node, address, tasks })
+        })
     }
 
     /// This node, as others are told to reach it.

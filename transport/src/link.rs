@@ -51,7 +51,11 @@ impl NamenodeLink {
     }
 
     /// Calls with the token, turn and so on of `request`.
-    pub async fn call_with<O: Operation>(&self, mut request: Request, operation: O) -> Result<O::Reply> {
+    pub async fn call_with<O: Operation>(
+        &self,
+        mut request: Request,
+        operation: O,
+    ) -> Result<O::Reply> {
         request.operation = Some(operation.into());
         self.send(&request).await?.decode_reply()
     }

@@ -21,6 +21,7 @@ use dfs_protocol::wire::{NodeAddress, Role};
 use dfs_protocol::{Context, Error, ErrorKind, Result, Settings, settings};
 use dfs_transport::Credentials;
 use dfs_transport::quic::{Incoming, Listener, Service, Stream};
+use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -54,41 +55,46 @@ struct Shared {
 
 impl Worker {
     /// Returns without waiting for any other node.
-    pub async fn start(options: WorkerOptions, listener: &Listener) -> Result<Self> {
-        let WorkerOptions { dir, node, credentials, namenodes, ticket_key, settings } = options;
-        let client = Client::for_node(&namenodes, &credentials, &settings)?;
-        let mut private = fs::DirBuilder::new();
-        private.recursive(true).mode(0o700);
-        for part in ["attempts", "output"] {
-            private.create(dir.join(part)).about(dir.display())?;
-        }
-        let dir = dir.canonicalize().about(dir.display())?;
-        let leftovers = fs::read_dir(dir.join("attempts")).about(dir.display())?;
-        let leftovers: Vec<_> = leftovers.flatten().map(|entry| entry.path()).collect();
-        tokio::spawn(async {
-            for path in leftovers {
-                remove_tree(path).await
+    pub fn start(options: WorkerOptions, listener: &Listener) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let WorkerOptions { dir, node, credentials, namenodes, ticket_key, settings } = options;
+            let client = Client::for_node(&namenodes, &credentials, &settings)?;
+            let mut private = fs::DirBuilder::new();
+            private.recursive(true).mode(0o700);
+            for part in ["attempts", "output"] {
+                private.create(dir.join(part)).about(dir.display())?;
             }
-        });
-        let shared = Arc::new(Shared {
-            sandbox: Sandbox::probe(&dir, &settings)?,
-            dir,
-            node: node.clone(),
-            namenodes,
-            client: client.clone(),
-            spawner: Spawner::start()?,
-            stopping: CancellationToken::new(),
-            attempts: TaskTracker::new(),
-        });
-        let serving = shared.clone();
-        listener.serve(Service::Worker, move |incoming| serving.clone().serve(incoming));
-        let candidate = Arc::new(Candidate::new(client, node, ticket_key));
-        let serving = candidate.clone();
-        listener.serve(Service::Coordinator, move |incoming| serving.clone().serve(incoming));
-        tokio::spawn(
-            shared.stopping.clone().run_until_cancelled_owned(async move { candidate.run().await }),
-        );
-        Ok(Self(shared))
+            let dir = dir.canonicalize().about(dir.display())?;
+            let leftovers = fs::read_dir(dir.join("attempts")).about(dir.display())?;
+            let leftovers: Vec<_> = leftovers.flatten().map(|entry| entry.path()).collect();
+            tokio::spawn(async {
+                for path in leftovers {
+                    remove_tree(path).await
+                }
+            });
+            let shared = Arc::new(Shared {
+                sandbox: Sandbox::probe(&dir, &settings)?,
+                dir,
+                node: node.clone(),
+                namenodes,
+                client: client.clone(),
+                spawner: Spawner::start()?,
+                stopping: CancellationToken::new(),
+                attempts: TaskTracker::new(),
+            });
+            let serving = shared.clone();
+            listener.serve(Service::Worker, move |incoming| serving.clone().serve(incoming));
+            let candidate = Arc::new(Candidate::new(client, node, ticket_key));
+            let serving = candidate.clone();
+            listener.serve(Service::Coordinator, move |incoming| serving.clone().serve(incoming));
+            tokio::spawn(
+                shared
+                    .stopping
+                    .clone()
+                    .run_until_cancelled_owned(async move { candidate.run().await }),
+            );
+            Ok(Self(shared))
+        })
     }
 
     /// Kills its tasks and, if it is the coordinator, makes way for another.

@@ -138,7 +138,10 @@ impl Caller {
     pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Reply> {
         let operation = operation.into();
         let request = if operation.takes_turn() { self.turn() } else { self.request.clone() };
-        self.link.send(&wire::Request { operation: Some(operation), ..request }).await?.decode_reply()
+        self.link
+            .send(&wire::Request { operation: Some(operation), ..request })
+            .await?
+            .decode_reply()
     }
 
     pub async fn ok<O: Operation>(&self, operation: O) -> O::Reply {

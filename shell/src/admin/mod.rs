@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use dfs_client::{Client, Config, Error, Result, Settings};
+use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
 use crate::console::print_all;
@@ -79,14 +80,18 @@ pub struct Format {
 
 impl Command {
     /// `settings` holds the `-D` options.
-    pub async fn run(self, settings: Settings) -> Result<()> {
-        let text = match self {
-            Self::Token(command) => command.run(&settings).await,
-            Self::User(command) => with_client(&settings, async |dfs| command.run(dfs).await).await,
-            Self::Login(login) => login.run(&settings).await,
-            Self::Config(ConfigCommand::List(format)) => config::list(settings, &format),
-        };
-        print_all(&text?)
+    pub fn run(self, settings: Settings) -> LocalBoxFuture<'static, Result<()>> {
+        Box::pin(async move {
+            let text = match self {
+                Self::Token(command) => command.run(&settings).await,
+                Self::User(command) => {
+                    with_client(&settings, async |dfs| command.run(dfs).await).await
+                }
+                Self::Login(login) => login.run(&settings).await,
+                Self::Config(ConfigCommand::List(format)) => config::list(settings, &format),
+            };
+            print_all(&text?)
+        })
     }
 }
 

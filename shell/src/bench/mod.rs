@@ -4,6 +4,7 @@ mod figures;
 mod workloads;
 
 use dfs_client::{Client, Config, Result, Settings};
+use futures_util::future::LocalBoxFuture;
 
 use self::workloads::Bench;
 
@@ -33,33 +34,35 @@ enum Workload {
 }
 
 impl Command {
-    pub async fn run(self, settings: Settings) -> Result<()> {
-        let client = Client::new(&Config::load()?.with_arguments(&settings)?)?;
-        let dir = client.home().await?.join(&format!(".bench-{:016x}", fastrand::u64(..)))?;
-        client.mkdir(&dir).parents().await?;
-        let mut bench = Bench::new(client.clone(), dir.to_string(), self.runs);
-        // In a task, as a program's own calls would be: the main thread is not one of the runtime's.
-        let measuring = tokio::spawn(async move {
-            match self.workload {
-                Workload::Write => bench.write().await,
-                Workload::Read => bench.read().await,
-                Workload::Metadata => bench.metadata().await,
-                Workload::Small => bench.small().await,
+    pub fn run(self, settings: Settings) -> LocalBoxFuture<'static, Result<()>> {
+        Box::pin(async move {
+            let client = Client::new(&Config::load()?.with_arguments(&settings)?)?;
+            let dir = client.home().await?.join(&format!(".bench-{:016x}", fastrand::u64(..)))?;
+            client.mkdir(&dir).parents().await?;
+            let mut bench = Bench::new(client.clone(), dir.to_string(), self.runs);
+            // In a task, as a program's own calls would be: the main thread is not one of the runtime's.
+            let measuring = tokio::spawn(async move {
+                match self.workload {
+                    Workload::Write => bench.write().await,
+                    Workload::Read => bench.read().await,
+                    Workload::Metadata => bench.metadata().await,
+                    Workload::Small => bench.small().await,
+                }
+                .map(|()| bench.figures)
+            });
+            let figures = tokio::select! {
+                outcome = tokio_util::task::AbortOnDropHandle::new(measuring) => outcome.map_err(std::io::Error::from)?,
+                _ = tokio::signal::ctrl_c() => Err(std::io::Error::other("interrupted").into()),
+            };
+            let cleaned = client.remove_all(&dir).await;
+            client.close().await;
+            let (figures, mut out) = (figures?, std::io::stdout());
+            if self.json {
+                figures.write_json(&mut out)?
+            } else {
+                figures.write_table(&mut out)?
             }
-            .map(|()| bench.figures)
-        });
-        let figures = tokio::select! {
-            outcome = tokio_util::task::AbortOnDropHandle::new(measuring) => outcome.map_err(std::io::Error::from)?,
-            _ = tokio::signal::ctrl_c() => Err(std::io::Error::other("interrupted").into()),
-        };
-        let cleaned = client.remove_all(&dir).await;
-        client.close().await;
-        let (figures, mut out) = (figures?, std::io::stdout());
-        if self.json {
-            figures.write_json(&mut out)?
-        } else {
-            figures.write_table(&mut out)?
-        }
-        cleaned
+            cleaned
+        })
     }
 }

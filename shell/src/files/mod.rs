@@ -15,6 +15,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 
 use dfs_client::{Error, Settings};
+use futures_util::future::LocalBoxFuture;
 
 use self::arguments::Arguments;
 use self::shell::Shell;
@@ -68,11 +69,17 @@ pub async fn run(settings: Settings, args: Vec<OsString>) -> u8 {
 }
 
 /// As [`run`], where an unknown command may also be a misspelling of one of `other_commands`.
-pub async fn run_among(mut settings: Settings, args: Vec<OsString>, other_commands: &[&str]) -> u8 {
-    match choose(&mut settings, args, other_commands) {
-        Ok((spec, words)) => execute(spec, settings, words).await,
-        Err(failure) => conclude(&Console::new("dfs"), None, Err(failure)),
-    }
+pub fn run_among<'a>(
+    mut settings: Settings,
+    args: Vec<OsString>,
+    other_commands: &'a [&str],
+) -> LocalBoxFuture<'a, u8> {
+    Box::pin(async move {
+        match choose(&mut settings, args, other_commands) {
+            Ok((spec, words)) => execute(spec, settings, words).await,
+            Err(failure) => conclude(&Console::new("dfs"), None, Err(failure)),
+        }
+    })
 }
 
 /// Takes the generic options and the command's name.

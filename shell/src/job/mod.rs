@@ -8,6 +8,7 @@ use std::time::Duration;
 use dfs_client::fs::{self, Uri};
 use dfs_client::jobs::{JobId, JobReport, JobState, Program};
 use dfs_client::{Client, Config, DfsPath, Error, Result, Settings};
+use futures_util::future::LocalBoxFuture;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::console::{print_all, to_stderr};
@@ -75,12 +76,14 @@ pub struct Format {
 
 impl Command {
     /// Returns the exit status.
-    pub async fn run(self, settings: Settings) -> Result<u8> {
-        let config = Config::load()?.with_arguments(&settings)?;
-        let client = Client::new(&config)?;
-        let status = self.run_with(&client, &config).await;
-        client.close().await;
-        status
+    pub fn run(self, settings: Settings) -> LocalBoxFuture<'static, Result<u8>> {
+        Box::pin(async move {
+            let config = Config::load()?.with_arguments(&settings)?;
+            let client = Client::new(&config)?;
+            let status = self.run_with(&client, &config).await;
+            client.close().await;
+            status
+        })
     }
 
     async fn run_with(self, client: &Client, config: &Config) -> Result<u8> {

@@ -50,15 +50,27 @@ impl Dialer {
     }
 
     /// A stream for a small exchange. These share a connection, and so packets.
-    pub fn open<'a>(&'a self, node: &'a NodeAddress, service: Service) -> BoxFuture<'a, Result<Stream>> {
+    pub fn open<'a>(
+        &'a self,
+        node: &'a NodeAddress,
+        service: Service,
+    ) -> BoxFuture<'a, Result<Stream>> {
         Box::pin(self.open_on(0, node, service))
     }
 
     /// A stream for a large transfer.
-    pub fn open_bulk<'a>(&'a self, node: &'a NodeAddress, service: Service) -> BoxFuture<'a, Result<Stream>> {
+    pub fn open_bulk<'a>(
+        &'a self,
+        node: &'a NodeAddress,
+        service: Service,
+    ) -> BoxFuture<'a, Result<Stream>> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let lanes = self.lanes.get_or_init(|| cores().min(MOST_LANES));
-        Box::pin(self.open_on(self.next_lane.fetch_add(1, Ordering::Relaxed) % lanes, node, service))
+        Box::pin(self.open_on(
+            self.next_lane.fetch_add(1, Ordering::Relaxed) % lanes,
+            node,
+            service,
+        ))
     }
 
     /// Tells every peer that this process is done, so that none waits for it to time out.
