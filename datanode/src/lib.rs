@@ -24,7 +24,7 @@ use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
 use crate::agent::Agent;
-use crate::store::Store;
+use crate::store::{Journal, Store};
 
 pub struct DatanodeOptions {
     /// The node's directory, which the caller has locked.
@@ -47,6 +47,7 @@ pub struct Datanode {
 struct Node {
     id: NodeId,
     store: Arc<Store>,
+    journal: Journal,
     ticket_key: TicketKey,
     dialer: Dialer,
 }
@@ -66,11 +67,16 @@ impl Datanode {
                     Error::new(error.kind(), error.subject(), cause)
                 },
             )?;
-            let store = Arc::new(blocking(move || Store::open(&dir)).await?);
+            let opening = move || {
+                let store = Arc::new(Store::open(&dir)?);
+                Ok((Journal::open(&store)?, store))
+            };
+            let (journal, store) = blocking(opening).await?;
             let address = agent::advertised(advertise, listener.local_address());
             let agent = Agent::new(&namenodes, &trust, &settings, address, store.clone())?;
             let (ticket_key, address) = agent.register().await?;
-            let node = Arc::new(Node { id, store, ticket_key, dialer: Dialer::new(&trust)? });
+            let node =
+                Arc::new(Node { id, store, journal, ticket_key, dialer: Dialer::new(&trust)? });
 
             let serving = node.clone();
             listener.serve(Service::Blocks, move |incoming| {

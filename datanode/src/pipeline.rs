@@ -11,11 +11,11 @@ use dfs_protocol::checksum::{self, CHUNK_BYTES};
 use dfs_protocol::wire::block_request::Action;
 use dfs_protocol::wire::claims::Grant;
 use dfs_protocol::wire::{Ack, BlockRequest, Packet, WriteBlock, WriteGrant};
-use dfs_protocol::{Error, ErrorKind, Generation, Result, limits};
+use dfs_protocol::{Error, ErrorKind, Generation, Result, limits, pieces};
 use dfs_transport::quic::{Receiver, Sender, Service, Stream};
 use tokio::sync::mpsc;
 
-use crate::store::{Claim, PendingSync, ReplicaWriter};
+use crate::store::{Claim, PendingSync, Record, ReplicaWriter};
 use crate::{Node, blocking};
 
 /// A disk that takes longer over one write or sync is as good as failed.
@@ -28,6 +28,19 @@ type Fault = (u64, Error);
 struct Received {
     packet: Packet,
     data: Vec<Bytes>,
+}
+
+impl Received {
+    fn verify(&self, grant: &WriteGrant) -> Result<()> {
+        let found = checksum::hash_chunks(grant.hash_offset + self.packet.offset, &self.data);
+        if found.as_flattened() != self.packet.sums {
+            return Err(Error::corrupt(
+                grant.block.unwrap_or_default(),
+                "a packet was damaged on its way",
+            ));
+        }
+        Ok(())
+    }
 }
 
 enum Sync {
@@ -124,7 +137,11 @@ impl Link<'_> {
             } else {
                 dialer.open_bulk(next, Service::Blocks).await?
             };
-            let write = WriteBlock { resume_at: self.write.resume_at, downstream: rest.to_vec() };
+            let write = WriteBlock {
+                resume_at: self.write.resume_at,
+                downstream: rest.to_vec(),
+                forwarded: true,
+            };
             stream
                 .sender
                 .message(&BlockRequest { ticket, action: Some(Action::Write(write)) })
@@ -140,32 +157,36 @@ impl Link<'_> {
         mut unwritten: mpsc::Receiver<Received>,
         to_sync: mpsc::Sender<Sync>,
     ) -> Result<()> {
-        let (store, grant, resume_at) = (self.node.store.clone(), self.grant, self.write.resume_at);
-        let is_tail = self.write.downstream.is_empty();
+        let (store, grant, write) = (self.node.store.clone(), self.grant, self.write.clone());
         // The replica is opened along with the first write, which saves a trip between threads.
         let mut writer: Box<dyn FnOnce() -> Result<ReplicaWriter> + Send> =
-            Box::new(move || ReplicaWriter::open(&store, claim, &grant, resume_at));
-        while let Some(Received { packet, data }) = unwritten.recv().await {
-            let work = move || {
+            Box::new(move || ReplicaWriter::open(&store, claim, &grant, &write));
+        while let Some(received) = unwritten.recv().await {
+            let (length, is_last) = (received.packet.length, received.packet.last);
+            let is_small_block =
+                grant.first && received.packet.offset == 0 && is_last && length <= SMALL_BYTES;
+            let is_tail = self.write.downstream.is_empty();
+            let store = move || -> Result<_> {
                 let mut writer = writer()?;
-                let sync = writer.write(&packet, &data)?;
-                if is_tail
-                    && checksum::hash_chunks(grant.hash_offset + packet.offset, &data)
-                        .as_flattened()
-                        != packet.sums
-                {
-                    return Err(Error::corrupt(
-                        grant.block.unwrap_or_default(),
-                        "a packet was damaged on its way",
-                    ));
+                let sync = writer.write(&received.packet, &received.data)?;
+                if is_tail {
+                    received.verify(&grant)?;
                 }
-                let sync = match sync {
-                    Some(sync) if packet.last => Some(Sync::Final(sync.run()?)),
-                    sync => sync.map(Sync::Pending),
-                };
-                Ok((writer, sync))
+                Ok((writer, sync, received.data))
             };
-            let (opened, sync) = on_disk(work).await?;
+            if is_small_block && self.node.journal.is_in_burst() {
+                let block = grant.block.unwrap_or_default();
+                let write =
+                    move || store().map(|(.., data)| Record { block, data: pieces::join(data) });
+                within_disk_limit(self.node.journal.commit(write)).await?;
+                to_sync.send(Sync::Final(length.into())).await.ok();
+                break;
+            }
+            let work = move || match store()? {
+                (writer, Some(sync), _) if is_last => Ok((writer, Some(Sync::Final(sync.run()?)))),
+                (writer, sync, _) => Ok((writer, sync.map(Sync::Pending))),
+            };
+            let (opened, sync) = within_disk_limit(blocking(work)).await?;
             writer = Box::new(move || Ok(opened));
             if let Some(sync) = sync {
                 to_sync.send(sync).await.ok();
@@ -247,7 +268,7 @@ async fn run_syncs(
 ) -> Result<()> {
     while let Some(sync) = unsynced.recv().await {
         let synced = match sync {
-            Sync::Pending(sync) => (on_disk(|| sync.run()).await?, false),
+            Sync::Pending(sync) => (within_disk_limit(blocking(|| sync.run())).await?, false),
             Sync::Final(length) => (length, true),
         };
         to_ack.send(synced).await.ok();
@@ -255,9 +276,7 @@ async fn run_syncs(
     Ok(())
 }
 
-async fn on_disk<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let outcome = tokio::time::timeout(DISK_LIMIT, blocking(work)).await;
+async fn within_disk_limit<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = tokio::time::timeout(DISK_LIMIT, work).await;
     outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Other, "", "the disk is not responding")))
 }

@@ -7,5 +7,5 @@ mod record;
 
 pub use directory::{DataDir, create_dir_durably, sync_dir, write_durably};
 pub use log::{LogPosition, RecordLog};
-pub use positional::{read_if_cached, read_range, write_pieces};
+pub use positional::{evict, read_if_cached, read_range, write_pieces};
 pub use record::Format;

@@ -33,6 +33,11 @@ pub fn read_if_cached(file: &File, range: &Range<u64>) -> Option<Bytes> {
     (count == buffer.len()).then(|| buffer.into())
 }
 
+/// Frees the cached pages of the first `length` bytes that are on disk, and starts writing the rest.
+pub fn evict(file: &File, length: u64) {
+    rustix::fs::fadvise(file, 0, length.try_into().ok(), rustix::fs::Advice::DontNeed).ok();
+}
+
 /// Writes the pieces one after another, starting at `offset`.
 pub fn write_pieces(file: &File, mut offset: u64, pieces: &[Bytes]) -> io::Result<()> {
     let mut slices: Vec<_> =

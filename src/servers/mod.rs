@@ -2,6 +2,7 @@
 
 mod init;
 mod joining;
+mod memory;
 mod roles;
 
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -68,7 +69,10 @@ impl Command {
         log_to_stderr()?;
         raise_descriptor_limit();
 
-        let runtime = tokio::runtime::Runtime::new()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .on_thread_park(memory::release_now_and_then)
+            .build()?;
         let outcome = runtime.block_on(async {
             let _hangups = starter.as_ref().map(|_| signal(SignalKind::hangup())).transpose()?;
             let mut host = Host { settings, signals: StopSignals::catch()?, starter };

@@ -240,6 +240,7 @@ impl Chain {
         let write = wire::WriteBlock {
             resume_at: self.progress.lock().synced,
             downstream: downstream.to_vec(),
+            forwarded: false,
         };
         let request =
             BlockRequest { ticket: self.block.ticket.clone(), action: Some(Action::Write(write)) };

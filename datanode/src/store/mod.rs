@@ -5,6 +5,7 @@
 //! was never reopened has no sidecar, which halves the cost of storing it.
 
 mod claims;
+mod journal;
 mod sidecar;
 mod writer;
 
@@ -20,6 +21,7 @@ use dfs_protocol::{BlockId, Context, Error, Generation, Result, limits};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 pub use self::claims::{Claim, Claims};
+pub use self::journal::{Journal, Record};
 use self::sidecar::Sidecar;
 pub use self::writer::{PendingSync, ReplicaWriter};
 

@@ -2,15 +2,16 @@ use std::os::unix::fs::FileExt;
 
 use bytes::Bytes;
 use dfs_protocol::ErrorKind;
-use dfs_protocol::wire::{Packet, WriteGrant};
+use dfs_protocol::wire::{Packet, WriteBlock, WriteGrant};
 use futures_util::FutureExt;
+use prost::Message;
 
 use super::*;
 
 const BLOCK: BlockId = BlockId { epoch: 9, counter: 1 };
 
 struct Fixture {
-    store: Store,
+    store: std::sync::Arc<Store>,
     data: Bytes,
     _dir: tempfile::TempDir,
 }
@@ -20,7 +21,7 @@ impl Fixture {
         let dir = tempfile::tempdir().unwrap();
         let mut data = vec![0; 300_000];
         fastrand::Rng::with_seed(3).fill(&mut data);
-        Self { store: Store::open(dir.path()).unwrap(), data: data.into(), _dir: dir }
+        Self { store: Store::open(dir.path()).unwrap().into(), data: data.into(), _dir: dir }
     }
 
     fn claim(&self, generation: u64) -> Claim {
@@ -42,8 +43,12 @@ impl Fixture {
             hash_offset: 0,
             first: generation == 1,
         };
-        let mut writer =
-            ReplicaWriter::open(&self.store, self.claim(generation), &grant, range.start)?;
+        let mut writer = ReplicaWriter::open(
+            &self.store,
+            self.claim(generation),
+            &grant,
+            &WriteBlock { resume_at: range.start, ..WriteBlock::default() },
+        )?;
         let offset = checksum::chunk_start(range.start);
         let data = [self.data.slice(offset as usize..range.end as usize)];
         let sums = checksum::hash_chunks(offset, &data).into_flattened().into();
@@ -126,4 +131,22 @@ fn verifying_mends_damaged_hashes_and_finds_damaged_data() {
         fixture.store.verify(BLOCK, &fixture.content(300_000)).unwrap_err().kind(),
         ErrorKind::Corrupt
     );
+}
+
+#[test]
+fn the_journal_restores_what_a_power_cut_took_and_spares_what_has_grown() {
+    let fixture = Fixture::new();
+    let lost = BlockId { counter: 2, ..BLOCK };
+    let mut log =
+        dfs_disk::RecordLog::create(&fixture.store.root.join("journal/1"), journal::FORMAT)
+            .unwrap();
+    for block in [lost, BLOCK] {
+        log.append(&Record { block, data: "journalled".into() }.encode_to_vec()).unwrap();
+    }
+    log.sync().unwrap();
+    fixture.write(2, 0, 0..100).unwrap();
+
+    Journal::open(&fixture.store).unwrap();
+    assert_eq!(fs::read(fixture.store.path(lost)).unwrap(), b"journalled");
+    assert!(fixture.serves(100));
 }

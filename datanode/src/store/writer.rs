@@ -8,14 +8,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use dfs_protocol::checksum::{self, CHUNK_BYTES, SUM_BYTES, Sum};
-use dfs_protocol::wire::{Packet, WriteGrant};
+use dfs_protocol::wire::{Packet, WriteBlock, WriteGrant};
 use dfs_protocol::{Context, Error, Result, pieces};
 
-use super::sidecar::Sidecar;
+use super::sidecar::{self, Sidecar};
 use super::{Claim, Store, claims, hash_rest};
 
 /// Up to this size, hashing a replica when asked is cheaper than keeping a sidecar.
 const SIDECARLESS_BYTES: u64 = 64 << 10;
+/// Beyond this, only a chain's first node keeps a replica in its page cache. Readers try that node
+/// first, so the other copies would just push out data that is being used.
+const CACHED_EVERYWHERE_BYTES: u64 = 8 << 20;
 
 pub struct ReplicaWriter {
     claim: Claim,
@@ -28,12 +31,18 @@ pub struct ReplicaWriter {
     unwritten_sums: Vec<Sum>,
     /// Whether a file was made since the last sync, whose name must be synced too.
     made_file: bool,
+    is_forwarded: bool,
 }
 
 impl ReplicaWriter {
-    /// Opens a replica at `resume_at`, cutting off whatever an earlier stream left beyond it.
-    pub fn open(store: &Store, claim: Claim, grant: &WriteGrant, resume_at: u64) -> Result<Self> {
-        let block = claim.block;
+    /// Opens a replica at `write.resume_at`, cutting off whatever an earlier stream left beyond it.
+    pub fn open(
+        store: &Store,
+        claim: Claim,
+        grant: &WriteGrant,
+        write: &WriteBlock,
+    ) -> Result<Self> {
+        let (block, resume_at) = (claim.block, write.resume_at);
         let allowed = if grant.first { 0..=0 } else { grant.published_length..=grant.capacity };
         if !allowed.contains(&resume_at)
             || !checksum::is_hashable(grant.hash_offset, grant.capacity)
@@ -59,6 +68,7 @@ impl ReplicaWriter {
             length: resume_at,
             unwritten_sums: Vec::new(),
             made_file: true,
+            is_forwarded: write.forwarded,
         };
         if !grant.first {
             writer.cut_back(grant.hash_offset).about(block)?;
@@ -69,6 +79,11 @@ impl ReplicaWriter {
     fn cut_back(&mut self, hash_offset: u64) -> Result<()> {
         if self.data.metadata()?.len() < self.length {
             return Err(Error::corrupt("", "the replica is too short"));
+        }
+        // A sidecar tells the journal that this replica no longer depends on it.
+        if !sidecar::path_beside(&self.path).exists() {
+            self.prepare_data_sync().run()?;
+            self.made_file = true;
         }
         // The fence is durable before anything is cut.
         let (sidecar, full_chunks) =
@@ -121,14 +136,14 @@ impl ReplicaWriter {
             sidecar.write_sums(first_chunk, &self.unwritten_sums)?;
             self.unwritten_sums.clear();
         }
+        Ok(PendingSync { sidecar: changed_sidecar, ..self.prepare_data_sync() })
+    }
+
+    fn prepare_data_sync(&mut self) -> PendingSync {
         let dir =
             self.path.parent().filter(|_| std::mem::take(&mut self.made_file)).map(Into::into);
-        Ok(PendingSync {
-            length: self.length,
-            data: self.data.clone(),
-            sidecar: changed_sidecar,
-            dir,
-        })
+        let evicts = self.is_forwarded && self.length > CACHED_EVERYWHERE_BYTES;
+        PendingSync { length: self.length, data: self.data.clone(), sidecar: None, dir, evicts }
     }
 }
 
@@ -138,6 +153,7 @@ pub struct PendingSync {
     data: Arc<File>,
     sidecar: Option<Arc<Sidecar>>,
     dir: Option<PathBuf>,
+    evicts: bool,
 }
 
 impl PendingSync {
@@ -146,6 +162,9 @@ impl PendingSync {
         self.data.sync_data()?;
         self.sidecar.map_or(Ok(()), |sidecar| sidecar.sync())?;
         self.dir.map_or(Ok(()), |dir| dfs_disk::sync_dir(&dir))?;
+        if self.evicts {
+            dfs_disk::evict(&self.data, self.length);
+        }
         Ok(self.length)
     }
 }

@@ -1,5 +1,7 @@
 //! The keys of the table. Each starts with a letter; numbers are big-endian, so that they sort.
 
+use std::cell::RefCell;
+
 use dfs_protocol::{BlockId, InodeId, NodeId};
 
 use crate::storage::table::Key;
@@ -8,11 +10,15 @@ pub const LOCK: u8 = b'L';
 pub const TOKEN: u8 = b'T';
 
 fn key(letter: u8, numbers: &[u64], rest: &[u8]) -> Key {
-    let mut key = Vec::with_capacity(1 + 8 * numbers.len() + rest.len());
-    key.push(letter);
-    numbers.iter().for_each(|number| key.extend_from_slice(&number.to_be_bytes()));
-    key.extend_from_slice(rest);
-    key[..].into()
+    // Keys are made by the dozen for each call, and most fit inside a `Key` with no allocation.
+    thread_local!(static SCRATCH: RefCell<Vec<u8>> = RefCell::default());
+    SCRATCH.with_borrow_mut(|key| {
+        key.clear();
+        key.push(letter);
+        numbers.iter().for_each(|number| key.extend_from_slice(&number.to_be_bytes()));
+        key.extend_from_slice(rest);
+        key[..].into()
+    })
 }
 
 /// The number at `place` among those that follow a key's letter.

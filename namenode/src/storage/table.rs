@@ -4,20 +4,23 @@
 //! background while it still hides what is under it. So readers never see sled half-written, and a
 //! key that changes often, or lives briefly, costs sled one write or none.
 
-use std::collections::btree_map::{self, BTreeMap, Entry};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, btree_set};
 use std::iter::Peekable;
 use std::ops::Bound;
 use std::sync::Arc;
 
 use dfs_protocol::{Error, ErrorKind, Result};
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use prost::Message;
 use sled::IVec;
 
 pub type Key = IVec;
-pub type Layer = BTreeMap<Key, Slot>;
 
 /// Roughly what a slot takes in memory, besides its key and value.
-const SLOT_BYTES: usize = 128;
+const SLOT_BYTES: usize = 160;
+const HOT_ROWS: usize = 2048;
 
 #[derive(Clone)]
 pub struct Slot {
@@ -27,6 +30,32 @@ pub struct Slot {
     is_new: bool,
 }
 
+/// Most reads and writes are of a key that is there already, and need only the hash map.
+#[derive(Default)]
+pub struct Layer {
+    slots: HashMap<Key, Slot>,
+    order: BTreeSet<Key>,
+}
+
+impl Layer {
+    /// Sets or removes a slot, and returns the one that it held.
+    fn replace(&mut self, key: &Key, slot: Option<Slot>) -> Option<Slot> {
+        match (self.slots.entry(key.clone()), slot) {
+            (Entry::Occupied(mut entry), Some(slot)) => Some(entry.insert(slot)),
+            (Entry::Occupied(entry), None) => {
+                self.order.remove(key);
+                Some(entry.remove())
+            }
+            (Entry::Vacant(entry), Some(slot)) => {
+                self.order.insert(key.clone());
+                entry.insert(slot);
+                None
+            }
+            (Entry::Vacant(_), None) => None,
+        }
+    }
+}
+
 pub struct Table {
     active: Layer,
     active_bytes: usize,
@@ -34,6 +63,8 @@ pub struct Table {
     frozen: Vec<Arc<Layer>>,
     /// `None` once closed.
     db: Option<sled::Db>,
+    /// Rows lately read from sled, such as tokens and top directories, which every call needs.
+    hot: Mutex<HashMap<Key, IVec>>,
     /// What the active layer held before each write since the last `keep`.
     undo: Vec<(Key, Option<Slot>)>,
     scratch: Vec<u8>,
@@ -47,15 +78,26 @@ pub fn store_error(error: impl std::fmt::Display) -> Error {
 
 impl Table {
     pub fn new(db: sled::Db) -> Self {
-        let (active, frozen, undo, scratch) = Default::default();
-        Self { active, active_bytes: 0, frozen, db: Some(db), undo, scratch }
+        let (active, frozen, hot, undo, scratch) = Default::default();
+        Self { active, active_bytes: 0, frozen, db: Some(db), hot, undo, scratch }
     }
 
     pub fn get_raw(&self, key: &[u8]) -> Result<Option<IVec>> {
-        match self.layers().find_map(|layer| layer.get(key)) {
-            Some(slot) => Ok(slot.value.clone()),
-            None => self.db()?.get(key).map_err(store_error),
+        if let Some(slot) = self.layers().find_map(|layer| layer.slots.get(key)) {
+            return Ok(slot.value.clone());
         }
+        if let Some(value) = self.hot.lock().get(key) {
+            return Ok(Some(value.clone()));
+        }
+        let value = self.db()?.get(key).map_err(store_error)?;
+        if let Some(value) = &value {
+            let mut hot = self.hot.lock();
+            if hot.len() == HOT_ROWS {
+                hot.clear();
+            }
+            hot.insert(key.into(), value.clone());
+        }
+        Ok(value)
     }
 
     pub fn get<M: Message + Default>(&self, key: &[u8]) -> Result<Option<M>> {
@@ -70,9 +112,10 @@ impl Table {
     /// As `scan`, for the keys that are greater than `after`, which starts with `prefix`.
     pub fn scan_after(&self, prefix: Key, after: &[u8]) -> Result<Scan<'_>> {
         let range = (Bound::Excluded(after), Bound::Unbounded);
-        let layers = self.layers().map(|layer| layer.range::<[u8], _>(range).peekable());
+        let layers =
+            self.layers().map(|layer| (layer, layer.order.range::<[u8], _>(range).peekable()));
         let mut layers: Vec<_> = layers.collect();
-        layers.retain_mut(|layer| layer.peek().is_some_and(|(key, _)| key.starts_with(&prefix)));
+        layers.retain_mut(|(_, keys)| keys.peek().is_some_and(|key| key.starts_with(&prefix)));
         Ok(Scan { prefix, layers, stored: self.db()?.range::<&[u8], _>(range).peekable() })
     }
 
@@ -99,12 +142,7 @@ impl Table {
 
     pub fn roll_back(&mut self) {
         while let Some((key, earlier)) = self.undo.pop() {
-            self.active_bytes += earlier.as_ref().map_or(0, |slot| weight(&key, slot));
-            let undone = match earlier {
-                Some(slot) => self.active.insert(key.clone(), slot),
-                None => self.active.remove(&key),
-            };
-            self.active_bytes -= undone.map_or(0, |slot| weight(&key, &slot));
+            self.replace(&key, earlier);
         }
     }
 
@@ -127,11 +165,13 @@ impl Table {
     /// Forgets a frozen layer that sled now has.
     pub fn retire(&mut self, layer: &Arc<Layer>) {
         self.frozen.retain(|frozen| !Arc::ptr_eq(frozen, layer));
+        self.hot.get_mut().retain(|key, _| !layer.slots.contains_key(key));
     }
 
     /// Lets go of sled. Reads fail from now on.
     pub fn close(&mut self) {
         self.db = None;
+        self.hot.get_mut().clear();
     }
 
     fn db(&self) -> Result<&sled::Db> {
@@ -150,24 +190,19 @@ impl Table {
         self.scratch[..].into()
     }
 
-    fn write(&mut self, key: Key, slot: Slot) {
-        let added = weight(&key, &slot);
-        let earlier = match self.active.entry(key.clone()) {
-            Entry::Occupied(entry) if entry.get().is_new && slot.value.is_none() => {
-                Some(entry.remove())
-            }
-            Entry::Occupied(mut entry) => {
-                self.active_bytes += added;
-                Some(entry.insert(Slot { is_new: entry.get().is_new, ..slot }))
-            }
-            Entry::Vacant(entry) => {
-                self.active_bytes += added;
-                entry.insert(slot);
-                None
-            }
-        };
-        self.active_bytes -= earlier.as_ref().map_or(0, |slot| weight(&key, slot));
+    fn write(&mut self, key: Key, mut slot: Slot) {
+        let held = self.active.slots.get(&key);
+        slot.is_new = held.map_or(slot.is_new, |held| held.is_new);
+        let leaves_no_trace = slot.is_new && slot.value.is_none();
+        let earlier = self.replace(&key, (!leaves_no_trace).then_some(slot));
         self.undo.push((key, earlier));
+    }
+
+    fn replace(&mut self, key: &Key, slot: Option<Slot>) -> Option<Slot> {
+        self.active_bytes += slot.as_ref().map_or(0, |slot| weight(key, slot));
+        let earlier = self.active.replace(key, slot);
+        self.active_bytes -= earlier.as_ref().map_or(0, |slot| weight(key, slot));
+        earlier
     }
 }
 
@@ -178,7 +213,7 @@ fn weight(key: &Key, slot: &Slot) -> usize {
 /// Merges the layers and sled.
 pub struct Scan<'a> {
     prefix: Key,
-    layers: Vec<Peekable<btree_map::Range<'a, Key, Slot>>>,
+    layers: Vec<(&'a Layer, Peekable<btree_set::Range<'a, Key>>)>,
     stored: Peekable<sled::Iter>,
 }
 
@@ -198,11 +233,12 @@ impl Iterator for Scan<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             // Of equal keys `min_by_key` gives the first, which is the newest.
-            let heads = self.layers.iter_mut().filter_map(|layer| layer.peek().copied());
+            let heads =
+                self.layers.iter_mut().filter_map(|(layer, keys)| Some((*keys.peek()?, *layer)));
             let recent = heads.min_by_key(|(key, _)| *key).filter(|(key, _)| {
                 self.stored.peek().is_none_or(|row| row.as_ref().is_ok_and(|row| **key <= row.0))
             });
-            let Some((key, slot)) = recent else {
+            let Some((key, layer)) = recent else {
                 let row = self.stored.next()?.map_err(store_error);
                 let is_past = row.as_ref().is_ok_and(|(key, _)| !key.starts_with(&self.prefix));
                 return (!is_past).then_some(row);
@@ -211,10 +247,10 @@ impl Iterator for Scan<'_> {
                 return None;
             }
             self.stored.next_if(|row| row.as_ref().is_ok_and(|row| row.0 == *key));
-            for layer in &mut self.layers {
-                layer.next_if(|(other, _)| *other == key);
+            for (_, keys) in &mut self.layers {
+                keys.next_if_eq(&key);
             }
-            if let Some(value) = &slot.value {
+            if let Some(value) = &layer.slots[key].value {
                 return Some(Ok((key.clone(), value.clone())));
             }
         }
@@ -223,8 +259,8 @@ impl Iterator for Scan<'_> {
 
 /// Writes a frozen layer to sled.
 pub fn write_layer(db: &sled::Db, layer: &Layer) -> Result<()> {
-    for (key, slot) in layer {
-        match &slot.value {
+    for key in &layer.order {
+        match &layer.slots[key].value {
             Some(value) => db.insert(key, value.clone()),
             None => db.remove(key),
         }
@@ -235,6 +271,8 @@ pub fn write_layer(db: &sled::Db, layer: &Layer) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]
@@ -274,7 +312,7 @@ mod tests {
             let rows = table.scan_after(key[..1].into(), &key).unwrap().decoded::<u64>();
             let expected = model.clone().into_iter().filter(|(it, _)| it[0] == key[0] && *it > key);
             assert!(rows.map(Result::unwrap).eq(expected), "step {step}");
-            let bytes = table.active.iter().map(|(key, slot)| weight(key, slot));
+            let bytes = table.active.slots.iter().map(|(key, slot)| weight(key, slot));
             assert_eq!(table.active_bytes, bytes.sum::<usize>());
         }
     }

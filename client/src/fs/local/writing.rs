@@ -20,6 +20,11 @@ use crate::{Context, DfsPath, Error, ErrorKind, Result};
 /// Names for a descriptor that is already open, which a rename must never replace.
 const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
 
+/// A file this large is not left in the page cache, where it would push out the blocks and
+/// everything else that this host is using.
+const UNCACHED_FILE_BYTES: u64 = 256 << 20;
+const EVICTION_STEP_BYTES: u64 = 16 << 20;
+
 struct Writer {
     name: String,
     file: Arc<File>,
@@ -32,8 +37,29 @@ struct Staged {
     temporary: TempPath,
     target: DfsPath,
     options: NewFile,
+    eviction: Eviction,
     /// Dropped after `temporary`, so that whoever waits for it finds the file gone.
     _token: TaskTrackerToken,
+}
+
+/// Trails the writer and is never waited for, so a slow disk slows nothing: the pages just stay.
+#[derive(Default)]
+struct Eviction {
+    written: u64,
+    reached: u64,
+    running: Option<JoinHandle<()>>,
+}
+
+impl Eviction {
+    fn follow(&mut self, file: &Arc<File>, added: usize) {
+        let is_free = self.running.as_ref().is_none_or(JoinHandle::is_finished);
+        if is_free && self.written >= self.reached + EVICTION_STEP_BYTES {
+            self.reached += EVICTION_STEP_BYTES;
+            let (file, length) = (file.clone(), self.reached);
+            self.running = Some(spawn_blocking(move || dfs_disk::evict(&file, length)));
+        }
+        self.written += added as u64;
+    }
 }
 
 /// Writes to an open pipe, terminal or file, such as standard output. `name` is for errors.
@@ -66,7 +92,13 @@ pub async fn create(
         let directory = path.parent().unwrap_or(path);
         let made = tempfile::Builder::new().prefix(".dfs-").make_in(directory, open)?;
         let (file, temporary) = made.into_parts();
-        let staged = Some(Staged { temporary, target, options, _token: token });
+        let staged = Some(Staged {
+            temporary,
+            target,
+            options,
+            eviction: Eviction::default(),
+            _token: token,
+        });
         Ok(Box::new(Writer { name, file: file.into(), writing: None, staged }) as Box<dyn Sink>)
     })
     .await
@@ -83,6 +115,11 @@ impl Writer {
 impl Sink for Writer {
     async fn write(&mut self, batch: Vec<Bytes>) -> Result<()> {
         self.settle().await?;
+        if let Some(staged) = &mut self.staged
+            && staged.options.length_hint >= UNCACHED_FILE_BYTES
+        {
+            staged.eviction.follow(&self.file, dfs_protocol::pieces::length(&batch));
+        }
         let file = self.file.clone();
         self.writing = Some(spawn_blocking(move || Ok(write_batch(&file, &batch)?)));
         Ok(())

@@ -1,0 +1,210 @@
+//! Makes a burst of small replicas durable with one sync between them.
+//!
+//! Each replica is written to its own file as usual, but not synced. Its bytes also go into a
+//! log, which is. A log is removed once the whole file system has been synced after its last
+//! record, and one that is found at start is replayed. So reads never involve the journal.
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use dfs_disk::{Format, RecordLog};
+use dfs_protocol::{BlockId, Context, Error, ErrorKind, Result};
+use parking_lot::Mutex;
+use prost::Message;
+use tokio::sync::oneshot;
+
+use super::{Store, sidecar};
+
+pub(super) const FORMAT: Format = Format { name: "replica-journal", version: 1 };
+/// Writes further apart than this gain nothing from a journal.
+const BURST_GAP: Duration = Duration::from_millis(20);
+const LOG_LIFETIME: Duration = Duration::from_secs(3);
+const LOG_BYTES: usize = 64 << 20;
+const BATCH_REPLICAS: usize = 256;
+/// Writes wait while this many logs wait for the file system to be synced.
+const RETIRED_LOGS: usize = 4;
+
+/// The whole of a new replica.
+#[derive(Message)]
+pub struct Record {
+    #[prost(message, required, tag = 1)]
+    pub block: BlockId,
+    #[prost(bytes = "bytes", tag = 2)]
+    pub data: Bytes,
+}
+
+/// Writes a replica's file, without syncing it.
+type Write = Box<dyn FnOnce() -> Result<Record> + Send>;
+type Job = (Write, oneshot::Sender<Result<()>>);
+
+pub struct Journal {
+    /// Bounded by the streams that are open.
+    jobs: mpsc::Sender<Job>,
+    last_write: Mutex<Option<Instant>>,
+}
+
+impl Journal {
+    /// Replays what an earlier process left. Its threads end when it is dropped. Blocks.
+    pub fn open(store: &Arc<Store>) -> Result<Self> {
+        let dir = store.root.join("journal");
+        dfs_disk::create_dir_durably(&dir)?;
+        for log in fs::read_dir(&dir).about(dir.display())? {
+            let log = log.about(dir.display())?.path();
+            replay(store, &log)?;
+            retire(&log)?;
+        }
+        let (jobs, queue) = mpsc::channel();
+        let (retiring, retired) = mpsc::sync_channel::<PathBuf>(RETIRED_LOGS);
+        std::thread::Builder::new().name("journal-sync".into()).spawn(move || {
+            for error in retired.iter().filter_map(|log| retire(&log).err()) {
+                tracing::error!(%error, "a journal is kept until the next start");
+            }
+        })?;
+        let committer = Committer { dir, logs_made: 0, open: None, retiring };
+        std::thread::Builder::new().name("journal".into()).spawn(move || committer.run(&queue))?;
+        Ok(Self { jobs, last_write: Mutex::default() })
+    }
+
+    /// Notes that a small replica has come, and says whether it is part of a burst.
+    pub fn is_in_burst(&self) -> bool {
+        self.last_write
+            .lock()
+            .replace(Instant::now())
+            .is_some_and(|last| last.elapsed() < BURST_GAP)
+    }
+
+    /// Runs `write` on the journal's thread, and returns once what it wrote is durable.
+    pub async fn commit(
+        &self,
+        write: impl FnOnce() -> Result<Record> + Send + 'static,
+    ) -> Result<()> {
+        let (done, outcome) = oneshot::channel();
+        self.jobs.send((Box::new(write), done)).ok();
+        outcome
+            .await
+            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Other, "", "the journal has stopped")))
+    }
+}
+
+struct Committer {
+    dir: PathBuf,
+    logs_made: u64,
+    open: Option<OpenLog>,
+    retiring: mpsc::SyncSender<PathBuf>,
+}
+
+struct OpenLog {
+    path: PathBuf,
+    records: RecordLog,
+    bytes: usize,
+    retire_at: Instant,
+}
+
+impl Committer {
+    fn run(mut self, queue: &mpsc::Receiver<Job>) {
+        loop {
+            let next = match &self.open {
+                Some(log) => {
+                    queue.recv_timeout(log.retire_at.saturating_duration_since(Instant::now()))
+                }
+                None => queue.recv().map_err(Into::into),
+            };
+            match next {
+                Ok(first) => {
+                    self.commit(std::iter::once(first).chain(queue.try_iter()).take(BATCH_REPLICAS))
+                }
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Disconnected) => return,
+            }
+            if self
+                .open
+                .as_ref()
+                .is_some_and(|log| log.bytes >= LOG_BYTES || log.retire_at <= Instant::now())
+            {
+                self.close_log();
+            }
+        }
+    }
+
+    fn commit(&mut self, jobs: impl Iterator<Item = Job>) {
+        let (mut records, mut waiting) = (Vec::new(), Vec::new());
+        for (write, done) in jobs {
+            match write() {
+                Ok(record) => {
+                    records.push(record.encode_to_vec());
+                    waiting.push(done);
+                }
+                Err(error) => drop(done.send(Err(error))),
+            }
+        }
+        // A log takes no more records after a failure.
+        let outcome = self.append(&records).inspect_err(|_| self.close_log());
+        waiting.into_iter().for_each(|done| drop(done.send(outcome.clone())));
+    }
+
+    fn append(&mut self, records: &[Vec<u8>]) -> Result<()> {
+        let log = match &mut self.open {
+            Some(log) => log,
+            None => {
+                self.logs_made += 1;
+                let path = self.dir.join(self.logs_made.to_string());
+                let records = RecordLog::create(&path, FORMAT)
+                    .inspect_err(|_| drop(fs::remove_dir_all(&path)))?;
+                self.open.insert(OpenLog {
+                    path,
+                    records,
+                    bytes: 0,
+                    retire_at: Instant::now() + LOG_LIFETIME,
+                })
+            }
+        };
+        for record in records {
+            log.bytes += record.len();
+            log.records.append(record)?;
+        }
+        log.records.sync()
+    }
+
+    fn close_log(&mut self) {
+        if let Some(log) = self.open.take() {
+            self.retiring.send(log.path).ok();
+        }
+    }
+}
+
+/// Makes every replica that `log` covers durable in its own file, then removes it.
+fn retire(log: &Path) -> Result<()> {
+    let retire = || -> io::Result<()> {
+        rustix::fs::syncfs(File::open(log)?)?;
+        fs::remove_dir_all(log)
+    };
+    retire().about(log.display())
+}
+
+/// A replica that was deleted comes back, and is deleted again after the next block report.
+fn replay(store: &Store, log: &Path) -> Result<()> {
+    let restore = |_, record: &[u8]| {
+        let Record { block, data } = Record::decode(record)?;
+        let path = store.prepared_path(block)?;
+        // It has been reopened or copied since, and either synced it.
+        if sidecar::path_beside(&path).exists() {
+            return Ok(());
+        }
+        let file =
+            OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path);
+        file.and_then(|file| file.write_all_at(&data, 0)).about(path.display())
+    };
+    match RecordLog::open(log, FORMAT, restore) {
+        // The files are most likely whole, and any that is not fails its checksum and is replaced.
+        Err(error) if error.kind() == ErrorKind::Corrupt => {
+            tracing::warn!(%error, "skipping a journal")
+        }
+        outcome => drop(outcome?),
+    }
+    Ok(())
+}

@@ -1,0 +1,17 @@
+//! Gives memory back to the system once a burst of work is over.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+/// Long enough that a busy node seldom faults back in what it has just given up.
+const PERIOD: Duration = Duration::from_secs(3);
+
+/// For a thread that is about to sleep. The allocator only tidies up while it is being called, so
+/// an idle node would keep the buffers of its last transfer for good.
+pub fn release_now_and_then() {
+    thread_local!(static LAST: Cell<Instant> = Cell::new(Instant::now()));
+    if LAST.get().elapsed() >= PERIOD {
+        mimalloc::collect(true);
+        LAST.set(Instant::now());
+    }
+}
