@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::pattern::Component;
+use super::pattern::{Component, ROOT};
 use super::{FileSystem, Pattern, unless_absent};
 use crate::{Client, DfsPath, Error, ErrorKind, FileStatus, Result};
 
@@ -91,7 +91,11 @@ async fn step<'a>(
         }
     }
     for (name, rest) in named {
-        let path = if name == ".." { parent(fs, base, &at).await } else { at.join(name) };
+        let path = match name {
+            ROOT => Ok(DfsPath::root()),
+            ".." => parent(fs, base, &at).await,
+            name => at.join(name),
+        };
         step.deeper.extend(unless_absent(path)?.map(|path| (path, rest)));
     }
     if wild.is_empty() {

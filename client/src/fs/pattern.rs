@@ -11,12 +11,19 @@ use crate::{Error, ErrorKind, Result};
 /// What all the alternatives of a pattern's braces may add up to, in characters.
 const EXPANDED_LIMIT: usize = 2 << 20;
 const NESTING_LIMIT: usize = 32;
+/// The first component of each alternative in `{/a,/b}`.
+pub(super) const ROOT: &str = "/";
+const SLASH: Token = Token::Char('/');
 
 /// A pattern with `*`, `?`, `[a-z]`, `[^a]`, `[!a]`, `{a,b/c}` and `\`.
+///
+/// A choice in braces never stands for the directory that it is in, or for that one's parent:
+/// `/data/{}`, from an empty list, and `/data/{a,}` do not match `/data`.
 #[derive(Clone, Debug)]
 pub struct Pattern {
     /// One for each choice in the braces, split at slashes.
     pub(super) alternatives: Vec<Vec<Component>>,
+    has_braces: bool,
 }
 
 /// The pattern for one name.
@@ -29,6 +36,8 @@ pub(super) enum Component {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Token {
     Char(char),
+    /// Marks where a choice without a slash was put into a name.
+    Choice,
     AnyChar,
     AnyText,
     OneOf(Arc<[RangeInclusive<char>]>),
@@ -41,18 +50,24 @@ impl Pattern {
     /// Reads a pattern. An unclosed `[` or `{` is refused.
     pub fn parse(text: &str) -> Result<Self> {
         let expanded = sequence(&mut text.chars().peekable(), 0).map_err(|e| e.about(text))?;
+        let is_open = |token: &&Token| **token == Token::Char('{');
+        let plain_braces = expanded.iter().take(1).flatten().filter(is_open).count();
+        let has_braces = text.matches('{').count() > plain_braces;
         let split = |tokens: Vec<Token>| {
-            let names = tokens.split(|token| *token == Token::Char('/'));
-            names.filter(|name| !matches!(name, [] | [Token::Char('.')])).map(component).collect()
+            let is_rooted = text.starts_with('{') && tokens.first() == Some(&SLASH);
+            let root = is_rooted.then(|| Some(Component::Literal(ROOT.into())));
+            let names = tokens.split(|token| *token == SLASH);
+            let names = names.filter(|name| !matches!(name, [] | [Token::Char('.')]));
+            root.into_iter().chain(names.map(component)).collect()
         };
-        Ok(Self { alternatives: expanded.into_iter().map(split).collect() })
+        Ok(Self { alternatives: expanded.into_iter().filter_map(split).collect(), has_braces })
     }
 
     /// The path that it spells, without backslashes, if it has no wildcard and no choice.
     pub fn literal(&self) -> Option<String> {
         let [components] = &self.alternatives[..] else { return None };
         let names: Option<Vec<_>> = components.iter().map(Component::literal).collect();
-        Some(names?.join("/"))
+        Some(names?.join("/")).filter(|_| !self.has_braces)
     }
 
     /// Whether it matches one name, which has no slash.
@@ -103,6 +118,7 @@ impl Token {
     fn accepts(&self, next: char) -> bool {
         match self {
             Self::Char(wanted) => *wanted == next,
+            Self::Choice => false,
             Self::AnyChar | Self::AnyText => true,
             Self::OneOf(ranges) => ranges.iter().any(|range| range.contains(&next)),
             Self::NoneOf(ranges) => !ranges.iter().any(|range| range.contains(&next)),
@@ -110,10 +126,15 @@ impl Token {
     }
 }
 
-fn component(tokens: &[Token]) -> Component {
+/// `None` if a choice left something that no entry is named.
+fn component(marked: &[Token]) -> Option<Component> {
+    let tokens = marked.iter().filter(|token| **token != Token::Choice);
     let plain = |token: &Token| if let Token::Char(plain) = token { Some(*plain) } else { None };
-    let literal: Option<String> = tokens.iter().map(plain).collect();
-    literal.map_or_else(|| Component::Wild(tokens.into()), Component::Literal)
+    match tokens.clone().map(plain).collect::<Option<String>>() {
+        Some(name) if marked.contains(&Token::Choice) && matches!(&*name, "" | "." | "..") => None,
+        Some(name) => Some(Component::Literal(name)),
+        None => Some(Component::Wild(tokens.cloned().collect())),
+    }
 }
 
 /// Expands up to the end or, inside braces, to the next `,` or `}`.
@@ -147,7 +168,10 @@ fn braces(input: &mut Input, nesting: usize) -> Result<Vec<Vec<Token>>> {
     }
     let (mut choices, mut size) = (Vec::new(), 0);
     loop {
-        let more = sequence(input, nesting)?;
+        let mut more = sequence(input, nesting)?;
+        for choice in more.iter_mut().filter(|choice| !choice.contains(&SLASH)) {
+            choice.push(Token::Choice);
+        }
         size = bounded(size + size_of_all(&more))?;
         choices.extend(more);
         if input.next().ok_or_else(|| malformed("a { is not closed"))? == '}' {
@@ -219,7 +243,8 @@ mod tests {
     fn a_literal_loses_its_backslashes() {
         let literal = |text| Pattern::parse(text).unwrap().literal();
         assert_eq!(literal(r"/a\*/./b,}]").as_deref(), Some("a*/b,}]"));
-        assert_eq!(literal("a?"), None);
+        assert_eq!(literal(r"\{a}").as_deref(), Some("{a}"));
+        assert_eq!(["a?", "{a}", "{a/b}", "{a,}"].map(literal), [None, None, None, None]);
     }
 
     #[test]
