@@ -63,6 +63,12 @@ impl Pattern {
         Ok(Self { alternatives: expanded.into_iter().filter_map(split).collect(), has_braces })
     }
 
+    /// The pattern that matches only `path`.
+    pub fn escape(path: &str) -> String {
+        let backslash = |next| r"*?[]{}\".contains(next).then_some('\\');
+        path.chars().flat_map(|next| backslash(next).into_iter().chain([next])).collect()
+    }
+
     /// The path that it spells, without backslashes, if it has no wildcard and no choice.
     pub fn literal(&self) -> Option<String> {
         let [components] = &self.alternatives[..] else { return None };

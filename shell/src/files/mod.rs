@@ -110,7 +110,7 @@ fn choose(
 }
 
 async fn execute(spec: &'static Spec, settings: Settings, words: VecDeque<String>) -> u8 {
-    let shell = Shell::new(spec.name, settings);
+    let shell = Shell::new(spec, settings);
     let work = async {
         let Some(arguments) = Arguments::parse(spec, words)? else {
             return Ok(shell.console.print(help::page(spec))?);

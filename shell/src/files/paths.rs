@@ -2,6 +2,7 @@
 //! relative, absolute or as a URI.
 //!
 //! A pattern that matches nothing is tried as a plain name, so `a[1]` seldom needs backslashes.
+//! Where it could mean either `a[1]` or `a1`, a command that changes things refuses to guess.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use dfs_client::fs::{self, FileSystem, Pattern, Uri};
 use dfs_client::{Client, DfsPath, Error, ErrorKind, FileStatus, Result};
 
 use super::shell::cluster_of;
-use super::{Failure, Outcome, Shell, usage};
+use super::{Effect, Failure, Outcome, Shell, usage};
 
 /// Something that exists.
 #[derive(Clone)]
@@ -37,6 +38,7 @@ struct Typed<'a> {
     rest: &'a str,
     /// What goes before an absolute path when it is shown; `None` shows it relative to `base`.
     prefix: Option<String>,
+    effect: Effect,
 }
 
 impl Item {
@@ -137,19 +139,44 @@ impl Typed<'_> {
         let Ok(pattern) = Pattern::parse(self.rest) else {
             return Ok(vec![self.exactly(self.rest).await?]);
         };
-        let Some(name) = pattern.literal() else {
-            let found = fs::glob(&*self.fs, &self.base, &pattern).await?;
-            if found.is_empty() {
-                return Ok(vec![self.exactly(self.rest).await?]);
+        let places = match pattern.literal() {
+            Some(name) => vec![self.exactly(&name).await?],
+            None => {
+                let found = fs::glob(&*self.fs, &self.base, &pattern).await?;
+                found.into_iter().map(|it| self.place(it.path.clone(), Some(it))).collect()
             }
-            return Ok(found.into_iter().map(|it| self.place(it.path.clone(), Some(it))).collect());
         };
-        let place = self.exactly(&name).await?;
-        if place.status.is_none() && self.rest.contains(['\\', '{']) {
-            let as_typed = self.exactly(self.rest).await.ok().filter(|it| it.status.is_some());
-            return Ok(vec![as_typed.unwrap_or(place)]);
+        let Some(first) = places.first() else { return Ok(vec![self.exactly(self.rest).await?]) };
+        match self.overlooked(&places).await {
+            Some(as_typed) if first.status.is_none() => Ok(vec![as_typed]),
+            Some(_) if self.effect == Effect::Changes => {
+                Err(self.ambiguous("Is a name, and also a pattern that matches", first))
+            }
+            _ => Ok(places),
         }
-        Ok(vec![place])
+    }
+
+    /// What has exactly the name that was typed, if that is not among `matches`.
+    async fn overlooked(&self, matches: &[Place]) -> Option<Place> {
+        // Without these, a pattern matches its own text.
+        if !self.rest.contains(['[', '{', '\\']) {
+            return None;
+        }
+        let place = self.exactly(self.rest).await.ok()?;
+        (place.status.is_some() && matches.iter().all(|it| it.path != place.path)).then_some(place)
+    }
+
+    /// Whether it looks like a new name, such as `a[1]`, that matched another by accident.
+    fn may_be_new(&self, matched: &Place) -> bool {
+        let name = self.rest.rsplit('/').next().unwrap_or_default();
+        !name.contains('*')
+            && name != matched.path.name()
+            && Pattern::parse(name).is_ok_and(|pattern| pattern.literal().is_none())
+    }
+
+    fn ambiguous(&self, cause: &str, matched: &Place) -> Error {
+        let (matched, escaped) = (&matched.shown, Pattern::escape(self.text));
+        Error::invalid(self.text, format!("{cause} {matched}; for the name, write '{escaped}'"))
     }
 
     async fn items(&self) -> Result<Vec<Item>> {
@@ -173,21 +200,21 @@ impl Typed<'_> {
 impl Shell {
     async fn split<'a>(&self, text: &'a str) -> Outcome<Typed<'a>> {
         refuse_empty(text)?;
-        let base = DfsPath::root();
+        let (base, effect) = (DfsPath::root(), self.effect);
         if let Some(uri) = Uri::parse(text) {
             let fs = self.file_system(&uri)?;
             let prefix = match uri.authority {
                 "" if !uri.is_local() => format!("{}://{}", uri.scheme, self.default_authority()?),
                 authority => format!("{}://{authority}", uri.scheme),
             };
-            return Ok(Typed { text, fs, base, rest: uri.path, prefix: Some(prefix) });
+            return Ok(Typed { text, fs, base, rest: uri.path, prefix: Some(prefix), effect });
         }
         let fs = self.default_file_system()?;
         if text.starts_with('/') {
-            return Ok(Typed { text, fs, base, rest: text, prefix: Some(String::new()) });
+            return Ok(Typed { text, fs, base, rest: text, prefix: Some(String::new()), effect });
         }
         let base = self.working_directory(&*fs).await?;
-        Ok(Typed { text, fs, base, rest: text, prefix: None })
+        Ok(Typed { text, fs, base, rest: text, prefix: None, effect })
     }
 
     /// The default file system's URI, in full.
@@ -262,6 +289,9 @@ impl Shell {
             let cause = "No such file or directory; for a name that ends in *, write \\*";
             return Err(Error::new(ErrorKind::NotFound, pattern, cause).into());
         }
+        if place.status.as_ref().is_some_and(|it| !it.is_directory) && typed.may_be_new(&place) {
+            return Err(typed.ambiguous("Is a pattern that matches the file", &place).into());
+        }
         if place.status.is_none() && typed.prefix.is_none() && place.path == typed.base {
             place.fs.mkdir_all(&place.path).await?;
             place.status = Some(place.fs.stat(&place.path).await?);
@@ -276,7 +306,8 @@ impl Shell {
         let fs = Arc::new(self.local.clone());
         let is_absolute = rest.starts_with('/');
         let base = if is_absolute { DfsPath::root() } else { self.local.locate(".").await? };
-        let typed = Typed { text, fs, base, rest, prefix: is_absolute.then(String::new) };
+        let prefix = is_absolute.then(String::new);
+        let typed = Typed { text, fs, base, rest, prefix, effect: self.effect };
         Ok(Place { shown: text.into(), ..typed.exactly(rest).await? })
     }
 

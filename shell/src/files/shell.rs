@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use tokio::sync::OnceCell;
 
 use super::paths::Item;
-use super::{Arguments, Failure, Outcome};
+use super::{Arguments, Effect, Failure, Outcome, Spec};
 use crate::console::Console;
 
 /// Files of one tree that are worked on together.
@@ -21,6 +21,7 @@ pub struct Shell {
     pub console: Arc<Console>,
     pub settings: Settings,
     pub local: LocalFs,
+    pub effect: Effect,
     /// Its failure matters only once a path is in the cluster.
     config: Result<Config>,
     /// The settings without `-D` and `-fs`, which may hide a configured name of the cluster.
@@ -31,8 +32,8 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn new(command: &'static str, mut arguments: Settings) -> Self {
-        let console = Arc::new(Console::new(command));
+    pub fn new(command: &Spec, mut arguments: Settings) -> Self {
+        let console = Arc::new(Console::new(command.name));
         for key in arguments.unknown_keys() {
             console.warn(&format!("warning: ignoring {}", settings::unknown_key(key)));
         }
@@ -48,7 +49,7 @@ impl Shell {
             }
         };
         let (local, clients, home) = Default::default();
-        Self { console, settings, local, config, configured, clients, home }
+        Self { console, settings, local, effect: command.effect, config, configured, clients, home }
     }
 
     pub fn config(&self) -> Result<&Config> {

@@ -38,7 +38,7 @@ pub enum Syntax {
     FlagsAnywhere,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
     /// It has nothing to clear up, so a signal may simply end the process.
     Reads,
