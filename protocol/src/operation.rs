@@ -74,6 +74,7 @@ operations! {
     Summarize => Summary, REPEATABLE;
     CheckAccess => Nothing, REPEATABLE;
     Expunge => Nothing, REPEATABLE;
+    GetTrashPolicy => TrashPolicy, REPEATABLE;
     ReportReplica => Nothing, REPEATABLE;
     WhoAmI => Caller, REPEATABLE;
     CreateToken => NewToken, ONCE;

@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream};
 
 use super::copy::Entry;
 use super::{Copier, Event, Existing};
-use crate::{DeleteScope, DfsPath, Error, ErrorKind, FileStatus, Result, settings};
+use crate::{DeleteScope, DfsPath, Error, ErrorKind, FileStatus, Result};
 
 impl Copier {
     /// Makes `target` hold what `source` holds, making its ancestors if need be.
@@ -126,12 +126,16 @@ impl Copier {
     }
 
     async fn delete_extra(self: Arc<Self>, path: DfsPath) -> Result<()> {
-        match self.to.cluster() {
+        let with_trash = match self.to.cluster() {
+            Some(client) if !client.trash_interval().await?.is_zero() => Some(client),
+            _ => None,
+        };
+        match with_trash {
+            // A home directory holds the trash, and so what this sync has just put there.
+            Some(client) if path == client.trash().await? => return Ok(()),
             _ if self.options.dry_run => {}
-            Some(client) if !client.settings().get(&settings::TRASH_INTERVAL).is_zero() => {
-                client.move_to_trash(&path).await?;
-            }
-            _ => self.to.delete(&path, DeleteScope::Tree).await?,
+            Some(client) => drop(client.move_to_trash(&path).await?),
+            None => self.to.delete(&path, DeleteScope::Tree).await?,
         }
         (self.observer)(Event::Deleted(&path));
         Ok(())

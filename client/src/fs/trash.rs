@@ -1,7 +1,9 @@
 //! The trash, laid out as Hadoop's: `/a/b` goes to `/user/NAME/.Trash/Current/a/b`, with the time
 //! after any name that is taken. `Current` later becomes a checkpoint, named by its date.
 
-use dfs_protocol::{limits, now_ms};
+use std::time::Duration;
+
+use dfs_protocol::{limits, now_ms, settings, wire};
 use futures_util::TryStreamExt;
 
 use super::unless_absent;
@@ -14,6 +16,15 @@ const STAMP_DIGITS: usize = 13;
 const ATTEMPTS: u64 = 16;
 
 impl Client {
+    /// How long the trash keeps things; zero if it is off. As in Hadoop, the namenode's
+    /// `fs.trash.interval` decides, unless that is 0.
+    pub async fn trash_interval(&self) -> Result<Duration> {
+        Ok(match self.call(wire::GetTrashPolicy {}).await?.interval_ms {
+            0 => self.settings().get(&settings::TRASH_INTERVAL),
+            interval_ms => Duration::from_millis(interval_ms),
+        })
+    }
+
     /// Moves a file or tree to the caller's trash, and says where it went. What is already in the
     /// trash is deleted instead, which gives `None`.
     pub async fn move_to_trash(&self, path: impl AsRef<str>) -> Result<Option<DfsPath>> {
@@ -57,7 +68,7 @@ impl Client {
         Ok((from, to))
     }
 
-    async fn trash(&self) -> Result<DfsPath> {
+    pub(super) async fn trash(&self) -> Result<DfsPath> {
         DfsPath::trash(&self.whoami().await?.user)
     }
 

@@ -80,6 +80,9 @@ pub fn route(
                 task(async move { leader.finish_check(check).await.map(|()| summary) })
             }
         },
+        O::GetTrashPolicy(_) => reply(wire::TrashPolicy {
+            interval_ms: leader.parts.config.trash_interval.as_millis() as u64,
+        }),
         O::WhoAmI(_) => reply(principal.caller),
         O::ListTokens(it) => reply(state.list_tokens(caller, &it.start_after)?),
         O::ListUsers(it) => reply(state.list_users(caller, &it.start_after)?),

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dfs_client::fs::{self, FileSystem, LocalFs, Uri};
 use dfs_client::{Client, Config, DfsPath, Error, ErrorKind, Result, Settings, settings};
@@ -29,6 +30,7 @@ pub struct Shell {
     /// By the address that a `dfs://` URI gave; the configured namenodes are under `""`.
     clients: RefCell<BTreeMap<String, Client>>,
     home: OnceCell<DfsPath>,
+    trash_interval: OnceCell<Duration>,
 }
 
 impl Shell {
@@ -48,8 +50,18 @@ impl Shell {
                 arguments
             }
         };
-        let (local, clients, home) = Default::default();
-        Self { console, settings, local, effect: command.effect, config, configured, clients, home }
+        let (local, clients, home, trash_interval) = Default::default();
+        Self {
+            console,
+            settings,
+            local,
+            effect: command.effect,
+            config,
+            configured,
+            clients,
+            home,
+            trash_interval,
+        }
     }
 
     pub fn config(&self) -> Result<&Config> {
@@ -95,6 +107,16 @@ impl Shell {
         match fs.cluster() {
             Some(client) => self.home.get_or_try_init(|| client.home()).await.cloned(),
             None => self.local.locate(".").await,
+        }
+    }
+
+    /// How long what is removed from `fs` should be kept; zero if not at all.
+    pub async fn trash_interval(&self, fs: &dyn FileSystem) -> Result<Duration> {
+        match fs.cluster() {
+            Some(client) => {
+                self.trash_interval.get_or_try_init(|| client.trash_interval()).await.copied()
+            }
+            None => Ok(self.settings.get(&settings::TRASH_INTERVAL)),
         }
     }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::harness;
+use crate::harness::{self, Options, TestCluster};
 
 fn json(text: &str) -> Vec<Value> {
     serde_json::from_str(text).unwrap()
@@ -58,6 +58,23 @@ fn login_checks_first_and_keeps_what_cannot_be_made_again() {
     let fingerprint = dfs_client::Fingerprint::of(b"another cluster");
     dfs_client::Config { fingerprint, ..config.clone() }.write(&file).unwrap();
     login(&config.token).fails_with("not for this cluster");
+}
+
+#[test]
+fn the_namenodes_trash_protects_a_client_that_has_no_such_setting() {
+    let cluster = TestCluster::with(Options::default().set("fs.trash.interval", "1000000"));
+    let local = tempfile::tempdir().unwrap();
+    let file = local.path().join("client.toml");
+    dfs_client::Config { settings: Default::default(), ..cluster.config().clone() }
+        .write(&file)
+        .unwrap();
+    let run = |line: &str| harness::dfs(line.split(' ')).env("DFS_CONFIG", &file).succeeds();
+    run("-mkdir -p /empty removed extra");
+    run("-rm -r removed");
+    run("-expunge");
+    run("-expunge");
+    assert_eq!(run("sync --delete /empty ."), "Deleted extra\n");
+    run("restore removed extra");
 }
 
 #[test]

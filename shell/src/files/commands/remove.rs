@@ -77,7 +77,7 @@ async fn remove(shell: &Shell, args: &Arguments, item: &Item) -> Outcome {
     if scope == DeleteScope::File {
         item.require_file()?;
     }
-    if args.has("-skipTrash") || shell.settings.get(&settings::TRASH_INTERVAL).is_zero() {
+    if args.has("-skipTrash") || shell.trash_interval(&*item.fs).await?.is_zero() {
         if args.has("-safely") {
             confirm(shell, item).await?;
         }
@@ -130,7 +130,7 @@ async fn expunge(shell: &Shell, args: &Arguments) -> Outcome {
     if args.has("-immediate") {
         return Ok(client.empty_trash().await?);
     }
-    Ok(client.expunge_trash(shell.settings.get(&settings::TRASH_INTERVAL)).await?)
+    Ok(client.expunge_trash(client.trash_interval().await?).await?)
 }
 
 async fn restore(shell: &Shell, args: &Arguments) -> Outcome {
