@@ -334,7 +334,7 @@ impl Copier {
         if file.length > SMALL_FILE_BYTES { self.large_files.acquire().await.ok() } else { None }
     }
 
-    async fn attributes(&self, source: &FileStatus) -> Result<Option<Attributes>> {
+    pub(super) async fn attributes(&self, source: &FileStatus) -> Result<Option<Attributes>> {
         let mut kept = self.options.preserve.attributes(&*self.from, source).await?;
         if let Some(kept) = kept.as_mut().filter(|_| self.options.preserve.ownership) {
             self.owner_filter.get_or_try_init(|| self.to.owner_filter()).await?(kept);

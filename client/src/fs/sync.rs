@@ -70,15 +70,33 @@ impl Copier {
             || is_inner_directory && self.to.is_link(&old.path).await?)
     }
 
+    async fn has_same_bytes(&self, entry: &Entry, old: &FileStatus) -> Result<bool> {
+        // What a link leads to is not part of the copy, and this very sync may delete or change it.
+        if old.length != entry.source.length || self.to.is_link(&old.path).await? {
+            return Ok(false);
+        }
+        let _turn = self.turn_for(&entry.source).await;
+        let sums = (self.from.checksum(&entry.source.path), self.to.checksum(&entry.target));
+        let (wanted, found) = future::join(sums.0, sums.1).await;
+        // A target that cannot be read is replaced like one that differs.
+        Ok(found == Ok(wanted?))
+    }
+
+    /// Brings what is preserved up to date on a file whose bytes already are.
+    async fn sync_attributes(&self, entry: &Entry, old: &FileStatus) -> Result<()> {
+        let Some(wanted) = self.attributes(&entry.source).await? else { return Ok(()) };
+        let found = self.options.preserve.attributes(&*self.to, old).await?;
+        if self.options.dry_run || found.as_ref() == Some(&wanted) {
+            return Ok(());
+        }
+        self.to.set_attributes(&entry.target, wanted).await
+    }
+
     async fn sync_file(&self, entry: &Entry, old: Option<FileStatus>) -> Result<()> {
-        if old.is_some_and(|old| old.length == entry.source.length) {
-            let _turn = self.turn_for(&entry.source).await;
-            let sums = (self.from.checksum(&entry.source.path), self.to.checksum(&entry.target));
-            let (wanted, found) = future::join(sums.0, sums.1).await;
-            // A target that cannot be read is replaced like one that differs.
-            if found == Ok(wanted?) {
-                return Ok(());
-            }
+        if let Some(old) = old
+            && self.has_same_bytes(entry, &old).await?
+        {
+            return self.sync_attributes(entry, &old).await;
         }
         if self.options.dry_run {
             (self.observer)(Event::Copied(&entry.target));
