@@ -22,6 +22,19 @@ pub async fn unless_signalled<T>(work: impl Future<Output = T>) -> Result<T, u8>
     }
 }
 
+/// After Ctrl-C, ends the process by that signal. Bash takes any exit status to mean that the
+/// command has dealt with it, and would go on to the next line of a script.
+#[allow(unsafe_code)]
+pub fn pass_on(status: u8) {
+    if i32::from(status) == 128 + libc::SIGINT {
+        // SAFETY: the default action runs no code of ours, and neither call takes a pointer.
+        unsafe {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            libc::raise(libc::SIGINT);
+        }
+    }
+}
+
 async fn wait(kind: SignalKind) -> u8 {
     let Ok(mut arrivals) = signal(kind) else { return pending().await };
     arrivals.recv().await;

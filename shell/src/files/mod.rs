@@ -132,7 +132,9 @@ async fn execute(spec: &'static Spec, settings: Settings, words: VecDeque<String
             outcome
         }
     };
-    conclude(&shell.console, Some(spec), outcome)
+    let status = conclude(&shell.console, Some(spec), outcome);
+    interrupt::pass_on(status);
+    status
 }
 
 fn conclude(console: &Console, spec: Option<&Spec>, outcome: Outcome) -> u8 {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -55,7 +56,7 @@ fn a_stopped_put_changes_nothing() {
     let dir = cluster.new_dir();
     let file = format!("{dir}/file");
     cluster.dfs(["-put", "-", &file]).stdin("old").succeeds();
-    for (signal, status) in [(Signal::KILL, -1), (Signal::INT, 130), (Signal::TERM, 143)] {
+    for (signal, status) in [(Signal::KILL, -1), (Signal::INT, -1), (Signal::TERM, 143)] {
         let mut put = cluster.dfs(["-Ddfs.blocksize=1m", "-put", "-f", "-", &file]).spawn();
         feed(&mut put, &noise(1, 8 << 20));
         let _open_until_it_ends = put.0.stdin.take();
@@ -77,7 +78,8 @@ fn an_interrupted_get_leaves_nothing() {
     eventually("the temporary file appears", || !names_in(local.path()).is_empty());
     assert_ne!(names_in(local.path()), ["file"]);
     get.signal(Signal::INT);
-    assert_eq!(get.wait(), 130);
+    // Only a command that dies of the signal stops the script that ran it.
+    assert_eq!(get.0.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
     assert!(names_in(local.path()).is_empty());
 }
 
