@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use dfs_client::{Context, Error, Result, Settings, settings};
+use roxmltree::{Document, Node, ParsingOptions};
 
 use super::{Outcome, usage};
 use crate::console::to_stderr;
@@ -51,16 +52,25 @@ pub fn take_options(words: &mut VecDeque<String>, settings: &mut Settings) -> Ou
 /// Takes the properties that are settings here; such a file has many that are not.
 fn read_site_file(path: &str, into: &mut Settings) -> Result<()> {
     let text = std::fs::read_to_string(path)?;
-    let document = roxmltree::Document::parse(&text).map_err(|error| Error::invalid("", error))?;
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
+    let document =
+        Document::parse_with_options(&text, options).map_err(|error| Error::invalid("", error))?;
     for property in document.descendants().filter(|node| node.has_tag_name("property")) {
-        let field = |tag| property.children().find(|node| node.has_tag_name(tag))?.text();
+        let field = |tag| property.children().find(|node| node.has_tag_name(tag)).and_then(text_of);
         let row = field("name").and_then(|name| settings::find(name.trim()));
         // The file may describe another cluster, whose names must not come to mean this one.
         if let Some((row, value)) = row.zip(field("value"))
             && row.key != settings::NAME_SERVICES.key
         {
-            into.set(row.key, value)?;
+            into.set(row.key, &value)?;
         }
     }
     Ok(())
+}
+
+/// All of an element's text, which a comment may cut in pieces. `None` if it is blank.
+fn text_of(element: Node) -> Option<String> {
+    let text: String =
+        element.children().filter(Node::is_text).filter_map(|it| it.text()).collect();
+    Some(text).filter(|text| !text.trim().is_empty())
 }
