@@ -50,6 +50,7 @@ pub const CHECKSUM: Spec = Spec {
 
 async fn stat(shell: &Shell, args: &Arguments) -> Outcome {
     let (format, paths) = match &args.operands[..] {
+        paths if args.has("--json") => ("", paths),
         [only] if only.contains('%') && !only.contains('/') => return usage("A path is needed"),
         [format, paths @ ..] if format.contains('%') && !paths.is_empty() => {
             (format.as_str(), paths)
