@@ -88,11 +88,12 @@ impl Copier {
         ledgers.retain(|ledger| ledger.is_complete());
         let links: Vec<_> = ledgers.iter().flat_map(|ledger| drain(&ledger.links)).collect();
         for link in links {
-            this.report(this.from.delete(&link, DeleteScope::File).await);
+            this.report(this.from.delete(&link, DeleteScope::File).await.or_else(unless_gone));
         }
         for ledger in ledgers {
             for copied in drain(&ledger.entries) {
-                this.report(this.delete_unchanged(&copied).await);
+                let deleted = this.delete_unchanged(&copied).await;
+                this.report(deleted.or_else(unless_gone));
             }
         }
         this.outcome()
@@ -110,6 +111,11 @@ impl Copier {
         }
         self.from.delete(&copied.path, DeleteScope::File).await
     }
+}
+
+/// One source may lie inside another, and have been deleted with that.
+fn unless_gone(error: Error) -> Result<()> {
+    if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) }
 }
 
 fn drain<T>(list: &Mutex<Vec<T>>) -> Vec<T> {
