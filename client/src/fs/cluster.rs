@@ -30,6 +30,15 @@ impl FileSystem for Client {
         Client::list(self, path)
     }
 
+    fn entries(&self, directory: &FileStatus) -> BoxStream<'static, Result<FileStatus>> {
+        // Only the namenode can say whether the caller may list any other, even an empty one.
+        let is_public = directory.mode & 0o555 == 0o555 && !directory.has_acl;
+        if directory.children == 0 && is_public {
+            return stream::empty().boxed();
+        }
+        Client::list(self, &directory.path)
+    }
+
     async fn read(&self, path: &DfsPath, range: Range<u64>) -> Result<Chunks> {
         let reader = self.open_at(path, range.start).await?.range(range);
         let batches = stream::try_unfold(reader, |mut reader| async move {

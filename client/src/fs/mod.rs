@@ -82,6 +82,11 @@ pub trait FileSystem: Send + Sync {
     /// link, is an error in its place, and the rest follow.
     fn list(&self, path: &DfsPath) -> BoxStream<'static, Result<FileStatus>>;
 
+    /// As [`list`](Self::list), for a directory that has just been described, which may save a call.
+    fn entries(&self, directory: &FileStatus) -> BoxStream<'static, Result<FileStatus>> {
+        self.list(&directory.path)
+    }
+
     /// Streams the part of `range` that a file has. Reading the [`WHOLE`] gives one version of
     /// the file, or ends in an error.
     async fn read(&self, path: &DfsPath, range: Range<u64>) -> Result<Chunks>;

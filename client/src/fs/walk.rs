@@ -36,7 +36,7 @@ impl Walk<'_> {
     fn enter(&mut self, directory: FileStatus) -> Result<FileStatus> {
         directory.refuse_loop(&self.ancestors)?;
         self.ancestors.push(directory.inode);
-        self.listings.push(self.fs.list(&directory.path));
+        self.listings.push(self.fs.entries(&directory));
         Ok(directory)
     }
 }

@@ -94,7 +94,7 @@ impl Listing<'_> {
             () if directory.fs.cluster().is_none() => usize::MAX,
             () => GROUP_ENTRIES,
         };
-        let mut entries = directory.fs.list(directory.path()).fuse();
+        let mut entries = directory.fs.entries(&directory.status).fuse();
         let mut needs_count = !(is_recursive || args.has("-C") || args.has("--json"));
         while !entries.is_done() {
             let mut group = Vec::new();
