@@ -240,3 +240,16 @@ fn the_examples_run() {
     example("number_lines").arg(format!("{dir}/in")).arg(format!("{dir}/out")).succeeds();
     assert_eq!(dfs.read(format!("{dir}/out")).unwrap(), "1\ta\n2\tb\n");
 }
+
+#[tokio::test]
+async fn a_file_that_may_only_be_written_can_be_appended_to() {
+    let (dfs, dir) = setup();
+    let (path, ann) = (format!("{dir}/f"), dfs.with_token(&harness::shared().token_for("ann")));
+    dfs.create(&path).mode(0o622).umask(0).write("one").await.unwrap();
+    for (writer, text) in [(&ann, " two"), (&dfs, " three"), (&ann, " four")] {
+        let mut file = writer.append(&path).await.unwrap();
+        file.write_bytes(text.into()).await.unwrap();
+        file.close().await.unwrap();
+    }
+    assert_holds(&dfs, &path, b"one two three four").await;
+}

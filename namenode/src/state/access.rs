@@ -39,7 +39,7 @@ pub fn is_member(caller: &Caller, group: &[u8]) -> bool {
     caller.groups.iter().any(|own| own.as_bytes() == group)
 }
 
-fn permits(caller: &Caller, inode: &Inode, wanted: u32) -> bool {
+pub fn permits(caller: &Caller, inode: &Inode, wanted: u32) -> bool {
     let (mode, grants) = (inode.status.mode, |bits: u32| bits & wanted == wanted);
     if owns(caller, inode) {
         return caller.superuser || grants(mode >> 6);

@@ -7,10 +7,10 @@ use bytes::Bytes;
 use dfs_protocol::wire::{
     self, Append, Create, LocatedBlock, NewMode, Status, Truncate, Truncated, WritableBlock,
 };
-use dfs_protocol::{Error, ErrorKind, InodeId, Result, WRITE, settings};
+use dfs_protocol::{Error, ErrorKind, InodeId, READ, Result, WRITE, settings};
 use prost::Message;
 
-use super::access::{denied, owns, require, require_addition, require_removal};
+use super::access::{denied, owns, permits, require, require_addition, require_removal};
 use super::attributes::check_replication;
 use super::blocks::Block;
 use super::drafts::Draft;
@@ -143,7 +143,9 @@ impl Change<'_> {
             open.writer.next_hash_offset =
                 (hash_offset + block.length()).next_multiple_of(block_size);
             // A concat may have brought a block that was hashed for a smaller block size.
-            if block.length() < block_size && hash_offset.is_multiple_of(block_size) {
+            let has_room = block.length() < block_size && hash_offset.is_multiple_of(block_size);
+            // Going on with a block takes reading its end, so anyone else starts a new one.
+            if has_room && permits(self.caller, open.found.inode(), READ) {
                 let mut chain = block.nodes.clone();
                 chain.retain(|node| !self.placement().silent.contains(node));
                 chain.sort_by_key(|node| *node != request.preferred_node);
@@ -180,6 +182,8 @@ impl Change<'_> {
         if tail.offset == length {
             self.cut(&mut inode, length)?;
         } else {
+            // The caller copies the part that stays.
+            require(self.caller, &inode, READ, path, || path.clone())?;
             let hash_offset = block.content.map_or(0, |content| content.hash_offset);
             let block = self.new_block(&open, hash_offset, length - tail.offset)?;
             inode.status.has_writer = true;

@@ -190,3 +190,20 @@ async fn the_trash_is_emptied_on_request_and_on_a_schedule() {
     fixture.resume().await.unwrap();
     until(async || ann.names(TRASH).await == ["mine"]).await;
 }
+
+#[tokio::test]
+async fn one_who_may_only_write_a_file_gets_no_ticket_to_read_it() {
+    let fixture = Fixture::start(&[]).await;
+    let (root, ann, [_node]) =
+        (&fixture.root, fixture.user("ann").await, fixture.datanodes().await);
+    root.write(create("/drop", 1), BLOCK + 100).await.unwrap();
+    root.ok(chmod("/drop", 0o622)).await;
+    let truncate = |length| wire::Truncate { path: "/drop".into(), length };
+    assert_eq!(ann.refused(truncate(1)).await, PermissionDenied);
+
+    let writer = ann.ok(wire::Append { path: "/drop".into(), preferred_node: 0 }).await;
+    assert_eq!((writer.tail, writer.block), (None, None));
+    let block = ann.ok(wire::AddBlock { inode: writer.inode, ..Default::default() }).await;
+    ann.ok(close(writer.inode, vec![written(&block, 5)], BLOCK + 105)).await;
+    assert_eq!(ann.ok(truncate(0)).await.rewrite, None);
+}
