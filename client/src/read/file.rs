@@ -39,8 +39,6 @@ pub struct PinnedFile {
     status: wire::Status,
     #[prost(bytes = "bytes", tag = "3")]
     handle: Bytes,
-    #[prost(uint64, tag = "4")]
-    content_version: u64,
 }
 
 impl PinnedFile {
@@ -68,10 +66,9 @@ pub(super) struct OpenFile {
 impl OpenFile {
     pub async fn open(client: &Client, path: &str, offset: u64) -> Result<Self> {
         let path = crate::namespace::normal(path)?;
-        let wire::OpenedFile { status, handle, content_version, blocks } =
+        let wire::OpenedFile { status, handle, blocks } =
             client.call(wire::Open { path: path.clone(), offset }).await?;
-        let pinned =
-            PinnedFile { path, status: status.unwrap_or_default(), handle, content_version };
+        let pinned = PinnedFile { path, status: status.unwrap_or_default(), handle };
         Ok(Self { located: Mutex::new(blocks), ..Self::from_pinned(client, pinned)? })
     }
 
@@ -199,9 +196,7 @@ impl OpenFile {
             let cause = "it was deleted, replaced or truncated while being read";
             Error::new(ErrorKind::NotFound, &self.status.path, cause)
         };
-        let PinnedFile { handle, content_version, .. } = &self.pinned;
-        let request =
-            wire::Locate { handle: handle.clone(), content_version: *content_version, offset };
+        let request = wire::Locate { handle: self.pinned.handle.clone(), offset };
         let page = self.client.call(request).await.map_err(|error| match error.kind() {
             ErrorKind::NotFound => gone(),
             _ => error.about(&self.status.path),

@@ -61,14 +61,14 @@ impl State {
             true => self.page_of_blocks(inode.id(), request.offset, now_ms)?,
             false => vec![],
         };
-        let grant = Grant::Open(OpenGrant { user: caller.user.clone(), inode: inode.id().0 });
+        let grant = Grant::Open(OpenGrant {
+            user: caller.user.clone(),
+            inode: inode.id().0,
+            length: inode.status.length,
+            truncations: inode.truncations,
+        });
         let handle = self.ticket_key.seal(grant, now_ms + HANDLE_MS);
-        Ok(OpenedFile {
-            handle,
-            content_version: inode.truncations,
-            blocks,
-            status: Some(inode.status),
-        })
+        Ok(OpenedFile { handle, blocks, status: Some(inode.status) })
     }
 
     pub fn locate(
@@ -77,13 +77,16 @@ impl State {
         request: &Locate,
         now_ms: u64,
     ) -> Result<Vec<LocatedBlock>> {
-        let file = match self.ticket_key.open(&request.handle, now_ms)? {
-            Grant::Open(grant) if grant.user == caller.user => InodeId(grant.inode),
+        let grant = match self.ticket_key.open(&request.handle, now_ms)? {
+            Grant::Open(grant) if grant.user == caller.user => grant,
             _ => return Err(denied("", "this user did not open the file")),
         };
-        let blocks = self.page_of_blocks(file, request.offset, now_ms)?;
-        let version = self.table.get(&keys::truncations(file))?.unwrap_or(0u64);
-        if version != request.content_version
+        let file = InodeId(grant.inode);
+        let mut blocks = self.page_of_blocks(file, request.offset, now_ms)?;
+        // The caller may have lost the right to read what was written since.
+        blocks.retain(|block| block.offset < grant.length);
+        let truncations = self.table.get(&keys::truncations(file))?.unwrap_or(0u64);
+        if truncations != grant.truncations
             || blocks.first().is_none_or(|it| it.offset > request.offset)
         {
             let cause = "the file was deleted, replaced or truncated while it was being read";

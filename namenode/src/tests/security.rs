@@ -207,3 +207,23 @@ async fn one_who_may_only_write_a_file_gets_no_ticket_to_read_it() {
     ann.ok(close(writer.inode, vec![written(&block, 5)], BLOCK + 105)).await;
     assert_eq!(ann.ok(truncate(0)).await.rewrite, None);
 }
+
+#[tokio::test]
+async fn an_open_file_gives_no_block_that_was_written_later() {
+    let fixture = Fixture::start(&[]).await;
+    let (root, ann, [_node]) =
+        (&fixture.root, fixture.user("ann").await, fixture.datanodes().await);
+    for path in ["/log", "/later", "/last"] {
+        root.write(create(path, 1), BLOCK).await.unwrap();
+    }
+    let handle = ann.ok(wire::Open { path: "/log".into(), offset: 0 }).await.handle;
+    let locate = |offset| wire::Locate { handle: handle.clone(), offset };
+    let grow = |source: &str| wire::Concat { path: "/log".into(), sources: vec![source.into()] };
+    root.ok(chmod("/log", 0o600)).await;
+    root.ok(grow("/later")).await;
+    assert_eq!(ann.ok(locate(0)).await.blocks.len(), 1);
+    assert_eq!(ann.refused(locate(BLOCK)).await, ErrorKind::NotFound);
+    root.ok(wire::Truncate { path: "/log".into(), length: 0 }).await;
+    root.ok(grow("/last")).await;
+    assert_eq!(ann.refused(locate(0)).await, ErrorKind::NotFound);
+}

@@ -115,8 +115,7 @@ async fn append_concat_and_truncate_keep_each_blocks_hash_offset() {
     assert_eq!(extents(root, "/f").await, [(0, 10), (0, BLOCK), (BLOCK, BLOCK), (2 * BLOCK, 3)]);
 
     let opened = root.ok(wire::Open { path: "/f".into(), offset: 0 }).await;
-    let locate =
-        wire::Locate { handle: opened.handle, content_version: opened.content_version, offset: 0 };
+    let locate = wire::Locate { handle: opened.handle, offset: 0 };
     let cut =
         root.ok(wire::Truncate { path: "/f".into(), length: BLOCK + 14 }).await.rewrite.unwrap();
     assert_eq!(root.ok(locate.clone()).await.blocks.len(), 4);
