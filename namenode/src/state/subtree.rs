@@ -13,6 +13,8 @@ use crate::storage::table::Key;
 
 /// Entries looked at in one step.
 const STEP: usize = 1024;
+/// Renames can nest a tree without limit, so the middle of a longer path is left out.
+const SHOWN_PATH_BYTES: usize = 512;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SubtreeNeed {
@@ -69,7 +71,7 @@ impl SubtreeCheck {
             for row in state.table.scan_after(prefix, &directory.after)?.decoded::<Inode>() {
                 let (key, inode) = row?;
                 let name = String::from_utf8_lossy(keys::name(&key));
-                let path = format!("{}/{name}", directory.path.trim_end_matches('/'));
+                let path = shown_path(&directory.path, &name);
                 if self.need == SubtreeNeed::Removal {
                     require_unstuck(&self.caller, &directory.inode, &inode, &path)?;
                 }
@@ -98,6 +100,16 @@ impl SubtreeCheck {
             self.open.push(OpenDirectory { after: keys::entry(inode.id(), b""), inode, path });
         }
         Ok(())
+    }
+}
+
+/// Names an entry in a refusal.
+fn shown_path(directory: &str, name: &str) -> String {
+    match directory.len() > SHOWN_PATH_BYTES {
+        true => {
+            format!("{}/.../{name}", &directory[..directory.floor_char_boundary(SHOWN_PATH_BYTES)])
+        }
+        false => format!("{}/{name}", directory.trim_end_matches('/')),
     }
 }
 

@@ -227,3 +227,20 @@ async fn an_open_file_gives_no_block_that_was_written_later() {
     root.ok(grow("/last")).await;
     assert_eq!(ann.refused(locate(0)).await, ErrorKind::NotFound);
 }
+
+#[tokio::test]
+async fn a_tree_that_renames_made_very_deep_is_checked_and_refused_briefly() {
+    let fixture = Fixture::start(&[]).await;
+    let (root, ann) = (&fixture.root, fixture.user("ann").await);
+    let chain = format!("/{}", "n".repeat(250)).repeat(30);
+    root.ok(mkdir("/user/ann/0/closed")).await;
+    root.ok(chmod("/user/ann/0/closed", 0o700)).await;
+    for level in 1..=20 {
+        let bottom = format!("/user/ann/{level}{chain}");
+        ann.ok(mkdir(&bottom)).await;
+        ann.ok(rename(&format!("/user/ann/{}", level - 1), &format!("{bottom}/d"))).await;
+    }
+    let refusal = ann.call(wire::Summarize { path: "/user/ann/20".into() }).await.unwrap_err();
+    let text = refusal.to_string();
+    assert!(text.len() < 2000 && text.contains("/.../closed"), "{} bytes", text.len());
+}
