@@ -242,6 +242,20 @@ fn the_examples_run() {
 }
 
 #[tokio::test]
+async fn thousands_of_open_streams_to_a_node_hold_up_no_other_read() {
+    let (dfs, dir) = setup();
+    let path = format!("{dir}/f");
+    dfs.create(&path).replication(1).write("text").await.unwrap();
+    let blocks = dfs.open(&path).await.unwrap().block_locations(..).await.unwrap();
+    let crowded = async {
+        let open = |_| dfs.dialer().open(&blocks[0].nodes[0], dfs_transport::quic::Service::Blocks);
+        let _idle = future::try_join_all((0..2500).map(open)).await.unwrap();
+        over_quic(&dfs).read(&path).await.unwrap()
+    };
+    assert_eq!(tokio::time::timeout(harness::PATIENCE, crowded).await.unwrap(), "text");
+}
+
+#[tokio::test]
 async fn a_file_that_may_only_be_written_can_be_appended_to() {
     let (dfs, dir) = setup();
     let (path, ann) = (format!("{dir}/f"), dfs.with_token(&harness::shared().token_for("ann")));

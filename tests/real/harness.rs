@@ -26,7 +26,7 @@ use dfs_cluster::{Cluster, Throwaway};
 pub const BINARY: &str = env!("CARGO_BIN_EXE_dfs");
 
 /// Far beyond any wait on a healthy run, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(10);
 
 /// A cluster with default settings, for the tests that harm nothing outside a

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use dfs_protocol::wire::{NodeAddress, Role};
 use dfs_protocol::{NodeId, Result};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use quinn::crypto::rustls::QuicClientConfig;
@@ -22,6 +23,11 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 /// One task does a connection's crypto and one receives for a socket, so bulk streams are spread
 /// over up to this many of each.
 const MOST_LANES: usize = 4;
+/// An open writer or a stalled reader holds its stream for as long as it likes, so a lane whose
+/// connection has no stream left opens another, up to this many.
+const CONNECTIONS_PER_LANE: usize = 16;
+/// How long to wait for a stream when all of those are full.
+const STREAM_LIMIT: Duration = Duration::from_secs(30);
 
 /// One attempt to connect, shared by everyone who needs it.
 type Attempt = Arc<OnceCell<Result<Connection>>>;
@@ -33,7 +39,16 @@ pub struct Dialer {
     lanes: std::sync::OnceLock<usize>,
     /// By lane, and by the address that the socket is bound to.
     endpoints: Mutex<HashMap<(usize, SocketAddr), (Endpoint, u16)>>,
-    connections: Mutex<HashMap<(usize, NodeId), (String, Attempt)>>,
+    connections: Mutex<HashMap<Slot, (String, Attempt)>>,
+}
+
+/// One of the connections to a node.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Slot {
+    node: NodeId,
+    lane: usize,
+    /// How many of the lane's connections are tried before it.
+    rank: usize,
 }
 
 impl Dialer {
@@ -83,17 +98,30 @@ impl Dialer {
     }
 
     async fn open_on(&self, lane: usize, node: &NodeAddress, service: Service) -> Result<Stream> {
-        let attempt = self.attempt(lane, node);
-        let connect = || async {
-            let connecting =
-                tokio::time::timeout(CONNECT_LIMIT, Box::pin(self.connect(lane, node)));
-            connecting.await.unwrap_or_else(|_| Err(lost("no answer over UDP")))
-        };
-        let connection = attempt.get_or_init(connect).await.clone()?;
-        Ok(Stream::new(connection.open_bi().await.map_err(lost)?, Some(service as u8)))
+        let slot = |rank| Slot { node: NodeId(node.id), lane, rank };
+        let stream = |halves| Stream::new(halves, Some(service as u8));
+        for rank in 0..CONNECTIONS_PER_LANE {
+            let connection = self.connection(slot(rank), node).await?;
+            if let Some(opened) = connection.open_bi().now_or_never() {
+                return opened.map(stream).map_err(lost);
+            }
+        }
+        let connection = self.connection(slot(0), node).await?;
+        let opened = tokio::time::timeout(STREAM_LIMIT, connection.open_bi()).await;
+        opened.map_err(|_| lost("too many streams to it are open"))?.map(stream).map_err(lost)
     }
 
-    fn attempt(&self, lane: usize, node: &NodeAddress) -> Attempt {
+    async fn connection(&self, slot: Slot, node: &NodeAddress) -> Result<Connection> {
+        let attempt = self.attempt(slot, node);
+        let connect = || async {
+            let connecting =
+                tokio::time::timeout(CONNECT_LIMIT, Box::pin(self.connect(slot.lane, node)));
+            connecting.await.unwrap_or_else(|_| Err(lost("no answer over UDP")))
+        };
+        attempt.get_or_init(connect).await.clone()
+    }
+
+    fn attempt(&self, slot: Slot, node: &NodeAddress) -> Attempt {
         let is_usable = |attempt: &Attempt| match attempt.get() {
             Some(outcome) => {
                 outcome.as_ref().is_ok_and(|connection| connection.close_reason().is_none())
@@ -101,7 +129,7 @@ impl Dialer {
             None => true,
         };
         let mut connections = self.connections.lock();
-        let (address, attempt) = connections.entry((lane, NodeId(node.id))).or_default();
+        let (address, attempt) = connections.entry(slot).or_default();
         if *address != node.address || !is_usable(attempt) {
             (*address, *attempt) = (node.address.clone(), Attempt::default());
         }
