@@ -89,6 +89,23 @@ async fn a_writer_goes_on_across_restarts_of_its_only_datanode_and_the_namenode(
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_rolling_restart_costs_an_open_log_no_replica() {
+    let cluster = TestCluster::start();
+    let dfs = cluster.client();
+    let mut log = dfs.create_log("/log").await.unwrap();
+    log.write_all(b"begun").await.unwrap();
+    log.sync().await.unwrap();
+    for node in ["datanode-1", "datanode-2", "datanode-3"] {
+        cluster.kill(node).unwrap();
+        cluster.start_again();
+        log.write_all(b" more").await.unwrap();
+        log.sync().await.unwrap();
+        assert_eq!(first_block(&dfs, "/log").await.nodes.len(), 3, "after {node}");
+    }
+    assert_holds(&dfs, "/log", b"begun more more more").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_read_goes_round_stalled_nodes() {
     let cluster = TestCluster::start();
     let data = noise(2, 2 << 20);

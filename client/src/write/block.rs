@@ -313,7 +313,7 @@ impl Chain {
         progress.unacked.drain(..=index).next_back()
     }
 
-    /// Gets a new generation and a chain without `node`. `failed` holds every node blamed so far.
+    /// Gets a new generation after `node` failed. `failed` holds every node dropped so far.
     async fn reopen(&mut self, node: u64, error: Error, failed: &mut Vec<u64>) -> Result<()> {
         let address = self
             .block
@@ -337,15 +337,12 @@ impl Chain {
         if progress.failures > MOST_FAILURES {
             return Err(given_up);
         }
-        let mut survivors: Vec<_> =
-            self.block.nodes.iter().map(|known| known.id).filter(|id| *id != node).collect();
-        if survivors.is_empty() && progress.synced > 0 {
-            // No other node has the synced bytes. This one may only have been restarted.
-            if progress.failures > 2 || error.kind() != ErrorKind::Unavailable {
+        let mut survivors: Vec<_> = self.block.nodes.iter().map(|known| known.id).collect();
+        if progress.failures > second_chances(error.kind(), progress.synced, survivors.len()) {
+            survivors.retain(|id| *id != node);
+            if survivors.is_empty() && progress.synced > 0 {
                 return Err(given_up);
             }
-            survivors.push(node);
-        } else {
             failed.push(node);
             self.lease.client.shared.datanodes.suspect(NodeId(node));
         }
@@ -361,5 +358,30 @@ impl Chain {
             _ => refusal,
         })?;
         Ok(())
+    }
+}
+
+/// How many failures in a row a chain is tried again whole, before it loses a node.
+fn second_chances(failure: ErrorKind, synced: u64, nodes: usize) -> usize {
+    match failure {
+        // The ticket may have expired while the writer had nothing to send.
+        ErrorKind::Unauthenticated => 1,
+        // No new node can take the place of one with synced bytes, and it may only have restarted.
+        ErrorKind::Unavailable if synced > 0 && nodes == 1 => 2,
+        ErrorKind::Unavailable if synced > 0 => 1,
+        _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expired_ticket_costs_a_chain_no_node_but_a_full_disk_does() {
+        for (synced, nodes) in [(0, 1), (0, 3), (100, 1), (100, 3)] {
+            assert_eq!(second_chances(ErrorKind::Unauthenticated, synced, nodes), 1);
+            assert_eq!(second_chances(ErrorKind::StorageFull, synced, nodes), 0);
+        }
     }
 }

@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use quinn::crypto::rustls::QuicClientConfig;
-use quinn::{Connection, Endpoint};
+use quinn::{Connection, ConnectionError, Endpoint};
 use tokio::sync::OnceCell;
 
 use super::stream::lost;
@@ -81,6 +81,7 @@ impl Dialer {
     ) -> BoxFuture<'a, Result<Stream>> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let lanes = self.lanes.get_or_init(|| cores().min(MOST_LANES));
+        self.forget_if_restarted(NodeId(node.id));
         Box::pin(self.open_on(
             self.next_lane.fetch_add(1, Ordering::Relaxed) % lanes,
             node,
@@ -95,6 +96,19 @@ impl Dialer {
             .lock()
             .drain()
             .for_each(|(_, (endpoint, _))| endpoint.close(0u32.into(), b""));
+    }
+
+    /// A node that has reset one connection has forgotten the others too, and a retry on the next
+    /// lane would fail for the same reason.
+    fn forget_if_restarted(&self, node: NodeId) {
+        let mut connections = self.connections.lock();
+        let close_reason = |lane| {
+            let (_, attempt) = connections.get(&Slot { node, lane, rank: 0 })?;
+            attempt.get()?.as_ref().ok()?.close_reason()
+        };
+        if (0..MOST_LANES).any(|lane| close_reason(lane) == Some(ConnectionError::Reset)) {
+            connections.retain(|slot, _| slot.node != node);
+        }
     }
 
     async fn open_on(&self, lane: usize, node: &NodeAddress, service: Service) -> Result<Stream> {
