@@ -25,7 +25,8 @@ impl Codec {
 
     /// The codec that a file's name or path calls for.
     pub fn for_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|codec| name.ends_with(codec.extension()))
+        let extension = &name[name.rfind('.')?..];
+        Self::ALL.into_iter().find(|codec| extension.eq_ignore_ascii_case(codec.extension()))
     }
 
     /// Decompresses every member of `input`. Input that is damaged or cut off is an error.
@@ -69,6 +70,12 @@ mod tests {
             Codec::Bzip2 => Box::new(bzip2::read::BzEncoder::new(text, bzip2::Compression::fast())),
         };
         io::BufReader::new(encoder).bytes().collect::<io::Result<_>>().unwrap()
+    }
+
+    #[test]
+    fn an_extension_counts_in_either_case() {
+        let found = ["a.gz", "/LOGS/A.GZ", "a.Bz2", "a.gz/b", "agz"].map(Codec::for_name);
+        assert_eq!(found, [Some(Codec::Gzip), Some(Codec::Gzip), Some(Codec::Bzip2), None, None]);
     }
 
     #[test]
