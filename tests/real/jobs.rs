@@ -255,6 +255,19 @@ fn a_job_outlives_a_restart_of_the_whole_cluster() {
 }
 
 #[test]
+fn a_job_outlives_a_namenode_that_is_away_for_many_retry_windows() {
+    let options = Options::default().set("dfs.client.retry.window", "1s");
+    let cluster = TestCluster::with(options.set("mapreduce.map.maxattempts", "2"));
+    let input = text(7, 60_000);
+    let id = start_long_job(&cluster, &cluster.blocking_client(), &input);
+    cluster.kill("namenode-1").unwrap();
+    std::thread::sleep(Duration::from_secs(6));
+    cluster.start_again();
+    cluster.dfs(["-Ddfs.client.retry.window=30s", "job", "wait", &id.to_string()]).succeeds();
+    assert_eq!(counts_in(&cluster.blocking_client(), "/out"), counts_of(&input));
+}
+
+#[test]
 fn damaged_map_output_is_made_again() {
     let cluster = TestCluster::start();
     let (dfs, input) = (cluster.blocking_client(), text(6, 60_000));

@@ -34,7 +34,7 @@ fn is_passing(error: &Error) -> bool {
 }
 
 /// Repeats a step that is safe to repeat, for as long as that may help.
-async fn patiently<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
+pub(super) async fn patiently<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
     for _ in 1..TRIES {
         match step().await {
             Err(error) if is_passing(&error) => tokio::time::sleep(RETRY_PERIOD).await,

@@ -215,7 +215,8 @@ impl Coordinator {
         attempt: AttemptId,
         mut order: Order,
     ) -> Result<AttemptEnd> {
-        let token = match self.draw_token(&order.grant).await {
+        // Waiting here keeps a namenode that is away from using up the task's attempts.
+        let token = match lifecycle::patiently(|| self.draw_token(&order.grant)).await {
             Ok(token) => token,
             Err(error) => return Ok(AttemptEnd::failed(format!("cannot get a token: {error}"))),
         };
