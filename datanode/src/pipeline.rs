@@ -13,6 +13,7 @@ use dfs_protocol::wire::claims::Grant;
 use dfs_protocol::wire::{Ack, BlockRequest, Packet, WriteBlock, WriteGrant};
 use dfs_protocol::{Error, ErrorKind, Generation, Result, limits, pieces};
 use dfs_transport::quic::{Receiver, Sender, Service, Stream};
+use futures_util::TryFutureExt;
 use tokio::sync::mpsc;
 
 use crate::store::{Claim, PendingSync, Record, ReplicaWriter};
@@ -25,21 +26,31 @@ const SMALL_BYTES: u32 = 64 << 10;
 /// A failure, and the node whose fault it is.
 type Fault = (u64, Error);
 
+#[derive(Clone)]
 struct Received {
     packet: Packet,
     data: Vec<Bytes>,
 }
 
 impl Received {
-    fn verify(&self, grant: &WriteGrant) -> Result<()> {
-        let found = checksum::hash_chunks(grant.hash_offset + self.packet.offset, &self.data);
-        if found.as_flattened() != self.packet.sums {
-            return Err(Error::corrupt(
+    /// Writes the packet. The last node of a chain passes the grant, and checks the hashes too.
+    fn store(
+        &self,
+        writer: &mut ReplicaWriter,
+        check: Option<&WriteGrant>,
+    ) -> Result<Option<PendingSync>> {
+        let sync = writer.write(&self.packet, &self.data)?;
+        let is_damaged = |grant: &&WriteGrant| {
+            let found = checksum::hash_chunks(grant.hash_offset + self.packet.offset, &self.data);
+            found.as_flattened() != self.packet.sums
+        };
+        match check.filter(is_damaged) {
+            Some(grant) => Err(Error::corrupt(
                 grant.block.unwrap_or_default(),
                 "a packet was damaged on its way",
-            ));
+            )),
+            None => Ok(sync),
         }
-        Ok(())
     }
 }
 
@@ -100,8 +111,12 @@ impl Link<'_> {
         let stop = claim.stop.clone();
         let stages = async {
             let first = read_packet(packets).await.map_err(|error| self.own(error))?;
-            let (forward, downstream_acks) =
-                self.open_downstream(ticket, &first.packet).await?.unzip();
+            let downstream = self.open_downstream(ticket, &first.packet).await?;
+            if self.grant.first && is_small_block(&first.packet) && self.node.journal.is_in_burst()
+            {
+                return self.journal(claim, first, downstream, acks).await;
+            }
+            let (forward, downstream_acks) = downstream.unzip();
             let (to_disk, unwritten) = mpsc::channel(1);
             let (to_sync, unsynced) = mpsc::channel(4);
             let (to_ack, unacked) = mpsc::channel(4);
@@ -132,7 +147,7 @@ impl Link<'_> {
         let Some((next, rest)) = self.write.downstream.split_first() else { return Ok(None) };
         let open = async {
             let dialer = &self.node.dialer;
-            let mut stream = if first.last && first.length <= SMALL_BYTES {
+            let mut stream = if is_small_block(first) {
                 dialer.open(next, Service::Blocks).await?
             } else {
                 dialer.open_bulk(next, Service::Blocks).await?
@@ -151,6 +166,37 @@ impl Link<'_> {
         open.await.map_err(|error| (next.id, error))
     }
 
+    /// Stores a whole small block through the journal. One packet needs no stages.
+    async fn journal(
+        &self,
+        claim: Claim,
+        received: Received,
+        downstream: Option<(Sender, (u64, Receiver))>,
+        acks: &mut Sender,
+    ) -> Result<(), Fault> {
+        let (store, grant, write) = (self.node.store.clone(), self.grant, self.write.clone());
+        let (block, is_tail, synced) =
+            (claim.block, downstream.is_none(), received.packet.length.into());
+        let forwarded = received.clone();
+        let forwarding = async {
+            let Some((mut sender, (next, mut receiver))) = downstream else { return Ok(synced) };
+            // If sending fails, so does reading the ack, which may also say whose fault it is.
+            sender.message_and_bytes(&forwarded.packet, &forwarded.data).await.ok();
+            sender.finish();
+            read_ack(next, &mut receiver).await
+        };
+        let write = move || {
+            let mut writer = ReplicaWriter::open(&store, claim, &grant, &write)?;
+            received.store(&mut writer, is_tail.then_some(&grant))?;
+            Ok(Record { block, data: pieces::join(received.data) })
+        };
+        let storing =
+            within_disk_limit(self.node.journal.commit(write)).map_err(|error| self.own(error));
+        let (synced_downstream, ()) = tokio::try_join!(forwarding, storing)?;
+        let ack = Ack { synced: synced.min(synced_downstream), ..Ack::default() };
+        acks.message(&ack).await.map_err(|error| self.own(error))
+    }
+
     async fn write_packets(
         &self,
         claim: Claim,
@@ -162,29 +208,14 @@ impl Link<'_> {
         let mut writer: Box<dyn FnOnce() -> Result<ReplicaWriter> + Send> =
             Box::new(move || ReplicaWriter::open(&store, claim, &grant, &write));
         while let Some(received) = unwritten.recv().await {
-            let (length, is_last) = (received.packet.length, received.packet.last);
-            let is_small_block =
-                grant.first && received.packet.offset == 0 && is_last && length <= SMALL_BYTES;
             let is_tail = self.write.downstream.is_empty();
-            let store = move || -> Result<_> {
+            let work = move || {
                 let mut writer = writer()?;
-                let sync = writer.write(&received.packet, &received.data)?;
-                if is_tail {
-                    received.verify(&grant)?;
-                }
-                Ok((writer, sync, received.data))
-            };
-            if is_small_block && self.node.journal.is_in_burst() {
-                let block = grant.block.unwrap_or_default();
-                let write =
-                    move || store().map(|(.., data)| Record { block, data: pieces::join(data) });
-                within_disk_limit(self.node.journal.commit(write)).await?;
-                to_sync.send(Sync::Final(length.into())).await.ok();
-                break;
-            }
-            let work = move || match store()? {
-                (writer, Some(sync), _) if is_last => Ok((writer, Some(Sync::Final(sync.run()?)))),
-                (writer, sync, _) => Ok((writer, sync.map(Sync::Pending))),
+                let sync = match received.store(&mut writer, is_tail.then_some(&grant))? {
+                    Some(sync) if received.packet.last => Some(Sync::Final(sync.run()?)),
+                    sync => sync.map(Sync::Pending),
+                };
+                Ok((writer, sync))
             };
             let (opened, sync) = within_disk_limit(blocking(work)).await?;
             writer = Box::new(move || Ok(opened));
@@ -205,11 +236,7 @@ impl Link<'_> {
         loop {
             let mut synced_downstream = u64::MAX;
             if let Some((next, receiver)) = &mut downstream {
-                let ack: Ack = receiver.message().await.map_err(|error| (*next, error))?;
-                if let Some(failure) = ack.failure {
-                    return Err((ack.failed_node, failure.into()));
-                }
-                synced_downstream = ack.synced;
+                synced_downstream = read_ack(*next, receiver).await?;
             }
             // If the other stages end early, it is with a fault of their own.
             let Some((synced, is_last)) = unacked.recv().await else { return pending().await };
@@ -220,6 +247,16 @@ impl Link<'_> {
             }
         }
     }
+}
+
+fn is_small_block(packet: &Packet) -> bool {
+    packet.offset == 0 && packet.last && packet.length <= SMALL_BYTES
+}
+
+/// How much the chain from node `next` on has synced.
+async fn read_ack(next: u64, downstream: &mut Receiver) -> Result<u64, Fault> {
+    let ack: Ack = downstream.message().await.map_err(|error| (next, error))?;
+    ack.failure.map_or(Ok(ack.synced), |failure| Err((ack.failed_node, failure.into())))
 }
 
 async fn read_packet(upstream: &mut Receiver) -> Result<Received> {

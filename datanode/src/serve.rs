@@ -23,7 +23,8 @@ pub async fn stream(node: Arc<Node>, mut stream: Stream) {
     let request = tokio::time::timeout(REQUEST_LIMIT, stream.receiver.message()).await;
     let Ok(Ok(BlockRequest { ticket, action })) = request else { return };
     if let Some(Action::Write(write)) = action {
-        return pipeline::receive(&node, ticket, write, stream).await;
+        // Boxed, so that a read does not carry the size of a write.
+        return Box::pin(pipeline::receive(&node, ticket, write, stream)).await;
     }
     let grant = node.ticket_key.open(&ticket, now_ms());
     let Stream { mut sender, mut receiver } = stream;

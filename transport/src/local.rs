@@ -48,6 +48,8 @@ impl LocalSocket {
     }
 
     pub fn send(&self, message: &impl Message, descriptor: Option<impl AsFd>) -> io::Result<()> {
+        // The peer speaks only when spoken to. Saying so saves `receive` a call that finds nothing.
+        self.0.try_io(Interest::READABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into())).ok();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         let descriptors = descriptor.as_ref().map(|descriptor| [descriptor.as_fd()]);

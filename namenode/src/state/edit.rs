@@ -100,6 +100,14 @@ impl Change<'_> {
             return Ok(());
         }
         for (height, entry) in above.iter().rev().enumerate() {
+            // No command both changes a quota and charges below it, so `entry` knows.
+            if !entry.inode.has_quota() && (height > 0 || children == 0) {
+                let row =
+                    self.state.table.get_raw(&entry.key)?.ok_or_else(|| lost("a directory"))?;
+                let add = |out: &mut _| Inode::add_below(&row, totals, out);
+                self.state.table.put_with(entry.key.clone(), add)?;
+                continue;
+            }
             let mut inode = self.reread(entry)?;
             let before = inode.totals();
             inode.below = inode.below + totals;
@@ -108,7 +116,7 @@ impl Change<'_> {
                 inode.status.modified_ms = self.now();
             }
             self.state.table.put(entry.key.clone(), &inode);
-            if inode.name_quota.is_some() || inode.space_quota.is_some() {
+            if inode.has_quota() {
                 match self.quotas.iter_mut().find(|watch| watch.now.id() == inode.id()) {
                     Some(watch) => watch.now = inode,
                     None => self.quotas.push(QuotaWatch { before, now: inode }),

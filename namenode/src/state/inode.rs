@@ -63,10 +63,29 @@ impl Inode {
 
     /// The encoded `status` within an encoded inode.
     pub fn encoded_status(encoded: &[u8]) -> Result<&[u8]> {
-        let mut rest = encoded.get(1..).unwrap_or_default();
-        let length = prost::decode_length_delimiter(&mut rest)?;
-        rest.get(..length).ok_or_else(|| Error::corrupt("", "an inode is cut short"))
+        Ok(split_field(encoded)?.0)
     }
+
+    /// Writes an encoded inode to `out` with `added` to its `below`, and decodes nothing else.
+    pub fn add_below(encoded: &[u8], added: Totals, out: &mut Vec<u8>) -> Result<()> {
+        let (_status, after_status) = split_field(encoded)?;
+        let (below, rest) = split_field(after_status)?;
+        out.extend(&encoded[..encoded.len() - after_status.len()]);
+        prost::encoding::message::encode(2, &(Totals::decode(below)? + added), out);
+        out.extend(rest);
+        Ok(())
+    }
+
+    pub fn has_quota(&self) -> bool {
+        self.name_quota.is_some() || self.space_quota.is_some()
+    }
+}
+
+/// The body of the message field that `encoded` starts with, and what follows it.
+fn split_field(encoded: &[u8]) -> Result<(&[u8], &[u8])> {
+    let mut rest = encoded.get(1..).unwrap_or_default();
+    let length = prost::decode_length_delimiter(&mut rest)?;
+    rest.split_at_checked(length).ok_or_else(|| Error::corrupt("", "an inode is cut short"))
 }
 
 /// What a tree holds, or a change in that. Every directory keeps its own, so that summaries,

@@ -24,7 +24,7 @@ use crate::raft::Progress;
 use crate::state::State;
 
 /// The active layer is frozen at this size, if the last one has been written.
-const LAYER_BYTES: usize = 8 << 20;
+const LAYER_BYTES: usize = 16 << 20;
 /// At this size, commands wait for the background thread.
 const LARGEST_LAYER: usize = 256 << 20;
 

@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, btree_set};
 use std::iter::Peekable;
 use std::ops::Bound;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use dfs_protocol::{Error, ErrorKind, Result};
 use foldhash::HashMap;
@@ -21,6 +22,8 @@ pub type Key = IVec;
 /// Roughly what a slot takes in memory, besides its key and value.
 const SLOT_BYTES: usize = 160;
 const HOT_ROWS: usize = 2048;
+const ROWS_PER_YIELD: usize = 4;
+const YIELDING_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Slot {
@@ -122,6 +125,19 @@ impl Table {
     pub fn put(&mut self, key: Key, value: &impl Message) {
         let value = Some(self.encode(value));
         self.write(key, Slot { value, is_new: false });
+    }
+
+    /// As `put`, with the value encoded by `write`.
+    pub fn put_with(
+        &mut self,
+        key: Key,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        self.scratch.clear();
+        write(&mut self.scratch)?;
+        let value = Some(self.scratch[..].into());
+        self.write(key, Slot { value, is_new: false });
+        Ok(())
     }
 
     /// As `put`, for a key that is known to be absent.
@@ -259,7 +275,13 @@ impl Iterator for Scan<'_> {
 
 /// Writes a frozen layer to sled.
 pub fn write_layer(db: &sled::Db, layer: &Layer) -> Result<()> {
-    for key in &layer.order {
+    let began = Instant::now();
+    for (index, key) in layer.order.iter().enumerate() {
+        // The kernel would let this thread finish its slice while those that serve callers wait.
+        // The limit keeps it from falling behind on a host that is always busy.
+        if index % ROWS_PER_YIELD == 0 && began.elapsed() < YIELDING_LIMIT {
+            std::thread::yield_now();
+        }
         match &layer.slots[key].value {
             Some(value) => db.insert(key, value.clone()),
             None => db.remove(key),

@@ -3,7 +3,7 @@
 mod figures;
 mod workloads;
 
-use dfs_client::{Client, Config, Result, Settings};
+use dfs_client::{Client, Config, DfsPath, Result, Settings};
 use futures_util::future::LocalBoxFuture;
 
 use self::workloads::Bench;
@@ -37,7 +37,9 @@ impl Command {
     pub fn run(self, settings: Settings) -> LocalBoxFuture<'static, Result<()>> {
         Box::pin(async move {
             let client = Client::new(&Config::load()?.with_arguments(&settings)?)?;
-            let dir = client.home().await?.join(&format!(".bench-{:016x}", fastrand::u64(..)))?;
+            let may_use_root = client.check_access("/", dfs_protocol::WRITE).await.is_ok();
+            let parent = if may_use_root { DfsPath::root() } else { client.home().await? };
+            let dir = parent.join(&format!(".bench-{:016x}", fastrand::u64(..)))?;
             client.mkdir(&dir).parents().await?;
             let mut bench = Bench::new(client.clone(), dir.to_string(), self.runs);
             // In a task, as a program's own calls would be: the main thread is not one of the runtime's.
