@@ -5,7 +5,6 @@
 //! record, and one that is found at start is replayed. So reads never involve the journal.
 
 use std::fs::{self, File, OpenOptions};
-use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -54,14 +53,14 @@ impl Journal {
         let dir = store.root.join("journal");
         dfs_disk::create_dir_durably(&dir)?;
         for log in fs::read_dir(&dir).about(dir.display())? {
-            let log = log.about(dir.display())?.path();
-            replay(store, &log)?;
-            retire(&log)?;
+            let log = LogDir::open(log.about(dir.display())?.path())?;
+            replay(store, &log.path)?;
+            log.retire()?;
         }
         let (jobs, queue) = mpsc::channel();
-        let (retiring, retired) = mpsc::sync_channel::<PathBuf>(RETIRED_LOGS);
+        let (retiring, retired) = mpsc::sync_channel::<LogDir>(RETIRED_LOGS);
         std::thread::Builder::new().name("journal-sync".into()).spawn(move || {
-            for error in retired.iter().filter_map(|log| retire(&log).err()) {
+            for error in retired.iter().filter_map(|log| log.retire().err()) {
                 tracing::error!(%error, "a journal is kept until the next start");
             }
         })?;
@@ -95,11 +94,11 @@ struct Committer {
     dir: PathBuf,
     logs_made: u64,
     open: Option<OpenLog>,
-    retiring: mpsc::SyncSender<PathBuf>,
+    retiring: mpsc::SyncSender<LogDir>,
 }
 
 struct OpenLog {
-    path: PathBuf,
+    dir: LogDir,
     records: RecordLog,
     bytes: usize,
     retire_at: Instant,
@@ -132,58 +131,72 @@ impl Committer {
     }
 
     fn commit(&mut self, jobs: impl Iterator<Item = Job>) {
-        let (mut records, mut waiting) = (Vec::new(), Vec::new());
+        // The log is opened first, so that it hears of every failure to write these files back.
+        let mut outcome = self.log().map(drop);
+        let mut waiting = Vec::new();
         for (write, done) in jobs {
-            match write() {
+            match outcome.clone().and_then(|()| write()) {
                 Ok(record) => {
-                    records.push(record.encode_to_vec());
+                    outcome = self.append(&record.encode_to_vec());
                     waiting.push(done);
                 }
                 Err(error) => drop(done.send(Err(error))),
             }
         }
+        let outcome = outcome.and_then(|()| self.log()?.records.sync());
         // A log takes no more records after a failure.
-        let outcome = self.append(&records).inspect_err(|_| self.close_log());
+        let outcome = outcome.inspect_err(|_| self.close_log());
         waiting.into_iter().for_each(|done| drop(done.send(outcome.clone())));
     }
 
-    fn append(&mut self, records: &[Vec<u8>]) -> Result<()> {
-        let log = match &mut self.open {
+    fn append(&mut self, record: &[u8]) -> Result<()> {
+        let log = self.log()?;
+        log.bytes += record.len();
+        log.records.append(record).map(drop)
+    }
+
+    fn log(&mut self) -> Result<&mut OpenLog> {
+        let log = match self.open.take() {
             Some(log) => log,
             None => {
                 self.logs_made += 1;
                 let path = self.dir.join(self.logs_made.to_string());
                 let records = RecordLog::create(&path, FORMAT)
                     .inspect_err(|_| drop(fs::remove_dir_all(&path)))?;
-                self.open.insert(OpenLog {
-                    path,
+                OpenLog {
+                    dir: LogDir::open(path)?,
                     records,
                     bytes: 0,
                     retire_at: Instant::now() + LOG_LIFETIME,
-                })
+                }
             }
         };
-        for record in records {
-            log.bytes += record.len();
-            log.records.append(record)?;
-        }
-        log.records.sync()
+        Ok(self.open.insert(log))
     }
 
     fn close_log(&mut self) {
         if let Some(log) = self.open.take() {
-            self.retiring.send(log.path).ok();
+            self.retiring.send(log.dir).ok();
         }
     }
 }
 
-/// Makes every replica that `log` covers durable in its own file, then removes it.
-fn retire(log: &Path) -> Result<()> {
-    let retire = || -> io::Result<()> {
-        rustix::fs::syncfs(File::open(log)?)?;
-        fs::remove_dir_all(log)
-    };
-    retire().about(log.display())
+/// A log's directory. `syncfs` reports the failures since its descriptor was opened.
+struct LogDir {
+    path: PathBuf,
+    descriptor: File,
+}
+
+impl LogDir {
+    fn open(path: PathBuf) -> Result<Self> {
+        Ok(Self { descriptor: File::open(&path).about(path.display())?, path })
+    }
+
+    /// Makes every replica that the log covers durable in its own file, then removes the log.
+    fn retire(self) -> Result<()> {
+        let synced = rustix::fs::syncfs(&self.descriptor).map_err(Into::into);
+        synced.and_then(|()| fs::remove_dir_all(&self.path)).about(self.path.display())
+    }
 }
 
 /// A replica that was deleted comes back, and is deleted again after the next block report.

@@ -8,8 +8,9 @@ mod checkpoint;
 mod recovery;
 pub mod table;
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use dfs_protocol::{Context, Error, Result};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -24,7 +25,10 @@ use crate::raft::Progress;
 use crate::state::State;
 
 /// The active layer is frozen at this size, if the last one has been written.
-const LAYER_BYTES: usize = 16 << 20;
+const LAYER_BYTES: usize = 64 << 20;
+/// It is also frozen from this size on, when a whole `LULL` adds less than half as much.
+const LULL_BYTES: usize = 1 << 20;
+const LULL: Duration = Duration::from_millis(250);
 /// At this size, commands wait for the background thread.
 const LARGEST_LAYER: usize = 256 << 20;
 
@@ -57,6 +61,23 @@ struct Marks {
     is_checkpointing: bool,
 }
 
+/// Waits for a job. A lull makes one, so that sled's work falls between bursts of commands.
+fn next_job(queue: &mpsc::Receiver<Job>, storage: &Weak<Storage>) -> Option<Job> {
+    let mut earlier_bytes = 0;
+    loop {
+        match queue.recv_timeout(LULL) {
+            Err(mpsc::RecvTimeoutError::Timeout) => {}
+            outcome => return outcome.ok(),
+        }
+        let storage = storage.upgrade()?;
+        let bytes = storage.read().table.active_bytes();
+        if (LULL_BYTES..earlier_bytes + LULL_BYTES / 2).contains(&bytes) {
+            storage.queue(Then::Continue);
+        }
+        earlier_bytes = bytes;
+    }
+}
+
 impl Storage {
     /// Blocks while it recovers.
     pub fn open(layout: &Layout, config: &Config, failure: Failure) -> Result<Arc<Self>> {
@@ -73,7 +94,7 @@ impl Storage {
         });
         let (weak, layout) = (Arc::downgrade(&storage), layout.clone());
         let work = move || {
-            for Job { layer, then } in queue {
+            while let Some(Job { layer, then }) = next_job(&queue, &weak) {
                 let Some(storage) = weak.upgrade() else { break };
                 write_layer(&db, &layer).inspect_err(|error| failure.raise(error.clone()))?;
                 storage.write().table.retire(&layer);
