@@ -1,7 +1,14 @@
 //! Compiles the wire messages, with no `protoc` to install.
 
-const FILES: [&str; 6] =
-    ["rpc.proto", "blocks.proto", "files.proto", "nodes.proto", "namenode.proto", "jobs.proto"];
+const FILES: [&str; 7] = [
+    "rpc.proto",
+    "blocks.proto",
+    "files.proto",
+    "nodes.proto",
+    "admin.proto",
+    "namenode.proto",
+    "jobs.proto",
+];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");

@@ -63,7 +63,8 @@ impl Defaults {
 impl Client {
     /// A client that connects on its first call.
     pub fn new(config: &Config) -> Result<Self> {
-        let trust = Trust::client(config.fingerprint);
+        let trust =
+            Trust::client(config.fingerprint).with_namenodes_file(config.namenodes_file.clone());
         let link = NamenodeLink::new(
             &config.namenodes,
             &trust,
@@ -139,6 +140,11 @@ impl Client {
     /// Identifies the cluster.
     pub fn fingerprint(&self) -> Fingerprint {
         self.shared.datanodes.cluster
+    }
+
+    /// The addresses of the namenodes: those configured, and those learnt since.
+    pub fn namenode_addresses(&self) -> Vec<String> {
+        self.shared.link.addresses()
     }
 
     /// Opens QUIC streams to datanodes, for the parts of dfs that are built on this library.

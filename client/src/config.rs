@@ -20,6 +20,8 @@ pub struct Config {
     pub token: String,
     /// Defaults for files and jobs.
     pub settings: Settings,
+    /// Where to keep the addresses of namenodes that `namenodes` lacks, as they are learnt.
+    pub namenodes_file: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,7 +74,8 @@ impl Config {
             let cause = "no cluster is configured; run `dfs cluster start` or `dfs login`, or set DFS_CONFIG";
             Error::unavailable(path.display(), cause)
         })?;
-        Self::parse(&text).about(path.display())
+        let namenodes_file = Some(path.with_added_extension("namenodes"));
+        Ok(Self { namenodes_file, ..Self::parse(&text).about(path.display())? })
     }
 
     /// Writes the file durably, for its owner's eyes only.
@@ -112,7 +115,13 @@ impl Config {
         let mut settings = Settings::default();
         settings.add_table(&stored.settings)?;
         let fingerprint = stored.fingerprint.parse()?;
-        Ok(Self { namenodes: stored.namenodes, fingerprint, token: stored.token, settings })
+        Ok(Self {
+            namenodes: stored.namenodes,
+            fingerprint,
+            token: stored.token,
+            settings,
+            namenodes_file: None,
+        })
     }
 }
 

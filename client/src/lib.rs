@@ -27,6 +27,7 @@
 
 #![warn(missing_docs)]
 
+mod admin;
 mod attributes;
 pub mod blocking;
 mod client;
@@ -45,8 +46,8 @@ pub use attributes::{Acl, XattrMode};
 pub use client::Client;
 pub use config::Config;
 pub use dfs_protocol::wire::{
-    AclEdit, AclEntry, AclKind, Attributes, Caller, DeleteScope, Limit, Move, NewToken,
-    NodeAddress, NodeStatus, RenameMode, Summary, TokenInfo, Xattr,
+    AclEdit, AclEntry, AclKind, Attributes, Caller, DeleteScope, Limit, Move, NamenodeStatus,
+    NewToken, NodeAddress, NodeStatus, RenameMode, Summary, TokenInfo, Xattr,
 };
 pub use dfs_protocol::{
     Context, DfsPath, Error, ErrorKind, Fingerprint, InodeId, NodeId, Result, Settings, settings,

@@ -19,7 +19,7 @@ pub(crate) const STOP_GRACE: Duration = Duration::from_secs(30);
 /// The cluster in one directory, running or not. Its nodes outlive this value and this process;
 /// see [`Throwaway`](crate::Throwaway) for ones that do not.
 ///
-/// Nodes are named `namenode-1`, `datanode-1`, `datanode-2`... and `gateway-1`.
+/// Nodes are named `namenode-1`..., `datanode-1`, `datanode-2`... and `gateway-1`.
 #[derive(Clone, Debug)]
 pub struct Cluster {
     pub(crate) binary: PathBuf,
@@ -55,13 +55,23 @@ impl Cluster {
         let stored = State::load(&self.dir.state_file())?;
         let is_new = stored.is_none();
         let mut state = stored.unwrap_or_else(State::new);
-        state.grow(options.datanodes)?;
+        let namenodes_before = state.namenodes().len();
+        state.grow(options)?;
         if is_new {
             let nodes = state.nodes.iter().map(|node| self.dir.node(&node.name));
-            let files = [self.dir.logs(), self.config_path(), self.dir.state_file()];
+            let files = [
+                self.dir.logs(),
+                self.config_path(),
+                self.dir.state_file(),
+                self.dir.spare_secret(),
+            ];
             nodes.chain(files).for_each(|path| undo.note(path));
             self.initialize(&state, &lock)?;
+        } else if state.namenodes().len() > namenodes_before {
+            // Once a namenode has joined, the group needs it, even if this start fails.
+            state.store(&self.dir.state_file())?;
         }
+        self.keep_spare_secret(&state)?;
         running(&state.nodes)?.iter().try_for_each(|process| process.signal(Signal::CONT))?;
         self.bring_up(state, &settings, |_| true)?;
         undo.cancel();
@@ -72,8 +82,8 @@ impl Cluster {
     pub fn stop(&self) -> Result<()> {
         let _lock = self.dir.lock()?;
         let state = self.dir.state()?;
-        // The others say goodbye to the namenode, so it goes last.
-        let (namenodes, others) = state.nodes.split_at(1);
+        // The others say goodbye to the namenodes, so those go last.
+        let (namenodes, others) = state.nodes.split_at(state.namenodes().len());
         process::stop_all(&running(others)?, STOP_GRACE)?;
         process::stop_all(&running(namenodes)?, STOP_GRACE)
     }
@@ -95,9 +105,11 @@ impl Cluster {
         let _lock = self.dir.lock()?;
         let state = self.dir.state()?;
         let node = state.node(node)?.clone();
-        let namenode = state.namenode();
-        if node.role == Role::Datanode && namenode.running()?.is_none_or(|it| it.is_paused()) {
-            let cause = format!("it cannot register; restart {} first", namenode.name);
+        if node.role == Role::Datanode && !state.has_majority()? {
+            let cause = match state.namenodes() {
+                [only] => format!("it cannot register; restart {} first", only.name),
+                _ => "it cannot register; restart a majority of the namenodes first".into(),
+            };
             return Err(Error::unavailable(node.name, cause));
         }
         process::stop_all(&running([&node])?, STOP_GRACE)?;
@@ -118,17 +130,24 @@ impl Cluster {
     pub fn status(&self) -> Result<Status> {
         let state = self.dir.state()?;
         let gateway = state.node(&Role::Gateway.to_string())?;
+        let leader = self.leader(&state)?;
         Ok(Status {
             dir: self.dir().into(),
             config: self.config_path(),
             webhdfs: format!("http://{}", gateway.address),
-            nodes: state.nodes.iter().map(|node| self.describe(node)).collect::<Result<_>>()?,
+            nodes: state
+                .nodes
+                .iter()
+                .map(|node| self.describe(node, leader))
+                .collect::<Result<_>>()?,
         })
     }
 
     /// Looks at one node's process.
     pub fn node(&self, name: &str) -> Result<NodeStatus> {
-        self.describe(self.dir.state()?.node(name)?)
+        let state = self.dir.state()?;
+        let node = state.node(name)?;
+        self.describe(node, if node.role == Role::Namenode { self.leader(&state)? } else { None })
     }
 
     /// The cluster's directory, as an absolute path.
@@ -170,7 +189,7 @@ impl Cluster {
         self.dir.state()?.node(name)?.running()?.ok_or_else(|| Error::unavailable(name, cause))
     }
 
-    fn describe(&self, node: &Node) -> Result<NodeStatus> {
+    fn describe(&self, node: &Node, leader: Option<&Node>) -> Result<NodeStatus> {
         let process = node.running()?;
         Ok(NodeStatus {
             name: node.name.clone(),
@@ -181,7 +200,7 @@ impl Cluster {
             address: node.address,
             running: process.is_some(),
             paused: process.as_ref().is_some_and(Process::is_paused),
-            leader: process.is_some() && node.role == Role::Namenode,
+            leader: leader == Some(node),
         })
     }
 }

@@ -33,6 +33,11 @@ impl Directory {
         self.0.join(Config::FILE_NAME)
     }
 
+    /// A group keeps a copy of the join secret here, so that its first member can be wiped too.
+    pub fn spare_secret(&self) -> PathBuf {
+        self.0.join(JOIN_SECRET_FILE)
+    }
+
     pub fn state_file(&self) -> PathBuf {
         self.0.join("cluster.toml")
     }

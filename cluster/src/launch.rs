@@ -14,7 +14,7 @@ use dfs_protocol::{Context, Error, ErrorKind, Result};
 use crate::process::ProcessId;
 use crate::state::{ANY_PORT, Node};
 use crate::supervised::Report;
-use crate::{Cluster, JOIN_SECRET_FILE, Role};
+use crate::{Cluster, JOIN_SECRET_FILE};
 
 /// Long enough for a namenode to rebuild a large namespace after a crash.
 const READY_LIMIT: Duration = Duration::from_secs(600);
@@ -40,9 +40,10 @@ impl Launch {
         command.arg(node.role.to_string()).arg("--supervised").args(&node.arguments);
         command.arg("--dir").arg(cluster.dir.node(&node.name));
         command.arg("--listen").arg(node.address.to_string());
-        let secret = cluster.dir.node(namenode).join(JOIN_SECRET_FILE);
+        let secrets =
+            [cluster.dir.spare_secret(), cluster.dir.node(namenode).join(JOIN_SECRET_FILE)];
         // A node that has joined needs no secret, so it can start while the namenode's disk is away.
-        if node.role != Role::Namenode && secret.exists() {
+        if let Some(secret) = secrets.iter().find(|path| path.exists()) {
             command.arg("--secret-file").arg(secret);
         }
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(errors);

@@ -21,6 +21,7 @@
 
 mod cluster;
 mod directory;
+mod group;
 mod launch;
 mod options;
 mod process;

@@ -1,6 +1,6 @@
 //! What a start asks for.
 
-use dfs_protocol::{Error, ErrorKind, Result, Settings, settings};
+use dfs_protocol::{Error, Result, Settings, settings};
 
 const MOST_DATANODES: u32 = 256;
 
@@ -9,7 +9,7 @@ const MOST_DATANODES: u32 = 256;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub(crate) datanodes: Option<u32>,
-    namenodes: Option<u32>,
+    pub(crate) namenodes: Option<u32>,
     settings: Vec<(String, String)>,
 }
 
@@ -20,7 +20,7 @@ impl Options {
         Self { datanodes: Some(count), ..self }
     }
 
-    /// How many namenodes there are. Only one is supported.
+    /// How many namenodes there are: 1, 3 or 5. A cluster can grow, but not shrink.
     #[must_use]
     pub fn namenodes(self, count: u32) -> Self {
         Self { namenodes: Some(count), ..self }
@@ -41,9 +41,9 @@ impl Options {
 
     /// Checks everything, and returns the settings under their main names.
     pub(crate) fn checked(&self) -> Result<Settings> {
-        if let Some(count) = self.namenodes.filter(|count| *count != 1) {
-            let cause = "a cluster has exactly one namenode in this version; leave the option out";
-            return Err(Error::new(ErrorKind::Unsupported, format!("--namenodes {count}"), cause));
+        if let Some(count) = self.namenodes.filter(|count| ![1, 3, 5].contains(count)) {
+            let cause = "a local cluster has 1, 3 or 5 namenodes, since a majority must be running";
+            return Err(Error::invalid(format!("--namenodes {count}"), cause));
         }
         if let Some(count) = self.datanodes.filter(|count| !(1..=MOST_DATANODES).contains(count)) {
             let cause = format!("a local cluster has from 1 to {MOST_DATANODES} datanodes");

@@ -10,9 +10,10 @@ use dfs_protocol::{Context, Error, ErrorKind, Result, Settings};
 
 use crate::cluster::STOP_GRACE;
 use crate::launch::Launch;
-use crate::state::{Node, State};
+use crate::state::{ANY_PORT, Node, State};
 use crate::{Cluster, Role, process};
 
+const JOIN: &str = "--join=";
 const REGISTER_LIMIT: Duration = Duration::from_secs(60);
 const REGISTER_POLL: Duration = Duration::from_millis(5);
 
@@ -20,7 +21,7 @@ impl Cluster {
     /// Runs `dfs init`, unless an interrupted start already has. It shares `lock`, since it
     /// goes on if this process is killed.
     pub(crate) fn initialize(&self, state: &State, lock: &File) -> Result<()> {
-        let dir = self.dir.node(&state.namenode().name);
+        let dir = self.dir.node(&state.founder().name);
         if dir.join(Config::FILE_NAME).exists() {
             return Ok(());
         }
@@ -41,7 +42,7 @@ impl Cluster {
     }
 
     /// Starts the nodes that are `wanted` and do not run, and restarts any that runs with other
-    /// settings or another namenode address than the cluster now has.
+    /// settings than the cluster now has, or was told of no namenode that it still has.
     pub(crate) fn bring_up(
         &self,
         mut state: State,
@@ -49,21 +50,23 @@ impl Cluster {
         wanted: impl Fn(&Node) -> bool,
     ) -> Result<()> {
         let before = state.clone();
-        let namenode = before.namenode().name.as_str();
+        let namenode = before.founder().name.as_str();
         let client_config = self.own_client_config(namenode)?;
         state.settings.extend(new_settings.given().map(|(key, text, _)| (key.into(), text.into())));
         dfs_disk::create_dir_durably(&self.dir.logs())?;
 
-        // The others need only the namenode's address, so they start while it gets ready.
-        let mut launches = Vec::new();
-        for group in [0..1, 1..state.nodes.len()] {
+        // The others need only the namenodes' addresses, so they start while those get ready.
+        let (mut launches, namenodes) = (Vec::new(), state.namenodes().len());
+        let one_by_one = (0..namenodes).map(|index| index..index + 1);
+        for group in one_by_one.chain(std::iter::once(namenodes..state.nodes.len())) {
+            let is_last = group.start == namenodes;
             let arguments: Vec<_> =
-                state.nodes.iter().map(|node| arguments(&state, node.role)).collect();
+                state.nodes.iter().map(|node| arguments(&state, node)).collect();
             let mut spawned = Vec::new();
             for index in group {
                 let node = &mut state.nodes[index];
                 match node.running()? {
-                    Some(_) if node.arguments == arguments[index] => continue,
+                    Some(_) if is_current(node, &arguments[index]) => continue,
                     Some(outdated) => process::stop_all(&[outdated], STOP_GRACE)?,
                     None if wanted(node) => {}
                     None => continue,
@@ -72,7 +75,9 @@ impl Cluster {
                 spawned.push((index, Launch::spawn(self, node, namenode)?));
             }
             // A new node listens only once it has joined, so a namenode's failure comes first.
-            launches.iter_mut().try_for_each(Launch::ready)?;
+            if is_last {
+                launches.iter_mut().try_for_each(Launch::ready)?;
+            }
             for (index, mut launch) in spawned {
                 launch.listening(self, &mut state.nodes[index], namenode)?;
                 launches.push(launch);
@@ -83,7 +88,7 @@ impl Cluster {
         let config = self.update_client_config(client_config, &state, new_settings)?;
         let kept: Vec<_> =
             state.with_role(Role::Datanode).filter(|node| before.nodes.contains(node)).collect();
-        if is_serving(state.namenode())? {
+        if state.has_majority()? {
             wait_until_live(&config, &kept)?;
         }
         if state != before {
@@ -113,14 +118,14 @@ impl Cluster {
         state: &State,
         new_settings: &Settings,
     ) -> Result<Config> {
-        let namenodes = vec![state.namenode().address.to_string()];
+        let namenodes = state.namenodes().iter().map(|node| node.address.to_string()).collect();
         let mut config = match existing {
             Some(config) if config.namenodes == namenodes && new_settings.given().count() == 0 => {
                 return Ok(config);
             }
             Some(config) => config,
             None => {
-                let original = self.dir.node(&state.namenode().name).join(Config::FILE_NAME);
+                let original = self.dir.node(&state.founder().name).join(Config::FILE_NAME);
                 let mut config = Config::read(&original)?;
                 state.settings.iter().try_for_each(|(key, text)| config.settings.set(key, text))?;
                 config
@@ -133,10 +138,19 @@ impl Cluster {
     }
 }
 
-fn arguments(state: &State, role: Role) -> Vec<String> {
+fn arguments(state: &State, node: &Node) -> Vec<String> {
     let settings = state.settings.iter().map(|(key, text)| format!("-D{key}={text}"));
-    let join = (role != Role::Namenode).then(|| format!("--join={}", state.namenode().address));
-    settings.chain(join).collect()
+    let others =
+        state.namenodes().iter().filter(|it| it.name != node.name && it.address != ANY_PORT);
+    settings.chain(others.map(|other| format!("{JOIN}{}", other.address))).collect()
+}
+
+/// Whether a running node can do without `wanted`. From one namenode it learns of the others.
+fn is_current(node: &Node, wanted: &[String]) -> bool {
+    let is_setting = |word: &&String| !word.starts_with(JOIN);
+    let knows_one = node.arguments.iter().any(|word| !is_setting(&word) && wanted.contains(word));
+    node.arguments.iter().filter(is_setting).eq(wanted.iter().filter(is_setting))
+        && (knows_one || node.role == Role::Namenode)
 }
 
 fn foreign(path: &Path) -> Error {
@@ -144,7 +158,7 @@ fn foreign(path: &Path) -> Error {
     Error::new(ErrorKind::AlreadyExists, path.display(), cause)
 }
 
-fn is_serving(node: &Node) -> Result<bool> {
+pub(crate) fn is_serving(node: &Node) -> Result<bool> {
     Ok(node.running()?.is_some_and(|process| !process.is_paused()))
 }
 
@@ -167,14 +181,18 @@ fn wait_until_live(config: &Config, datanodes: &[&Node]) -> Result<()> {
         }
         Ok(())
     };
-    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(wait);
-    // On a thread of its own, since the caller's may already belong to a runtime.
-    let outcome = std::thread::scope(|scope| scope.spawn(run).join());
-    match outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+    match outside_runtime(wait) {
         // A revoked token must not keep a cluster from starting.
         Err(error) if error.kind() == ErrorKind::Unauthenticated => Ok(()),
         outcome => outcome,
     }
+}
+
+/// Runs `work` on a thread of its own, since the caller's may already belong to a runtime.
+pub(crate) fn outside_runtime<T: Send>(work: impl Future<Output = Result<T>> + Send) -> Result<T> {
+    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work);
+    let outcome = std::thread::scope(|scope| scope.spawn(run).join());
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 async fn is_live(client: &Client, node: &Node) -> Result<bool> {

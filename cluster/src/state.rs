@@ -8,8 +8,8 @@ use std::path::Path;
 use dfs_protocol::{Context, Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::Role;
 use crate::process::{Process, ProcessId};
+use crate::{Options, Role};
 
 const VERSION: u32 = 1;
 const DEFAULT_DATANODES: u32 = 3;
@@ -76,7 +76,8 @@ impl State {
         dfs_disk::write_durably(path, text.as_bytes())
     }
 
-    pub fn namenode(&self) -> &Node {
+    /// The namenode that `dfs init` made.
+    pub fn founder(&self) -> &Node {
         &self.nodes[0]
     }
 
@@ -84,17 +85,32 @@ impl State {
         self.nodes.iter().filter(move |node| node.role == role)
     }
 
-    /// Adds datanodes up to `wanted`. Dropping one could lose blocks, so that is refused.
-    pub fn grow(&mut self, wanted: Option<u32>) -> Result<()> {
-        let have = self.with_role(Role::Datanode).count() as u32;
-        let wanted = wanted.unwrap_or(if have == 0 { DEFAULT_DATANODES } else { have });
+    pub fn namenodes(&self) -> &[Node] {
+        &self.nodes[..self.with_role(Role::Namenode).count()]
+    }
+
+    /// Whether enough namenodes are running for one of them to lead.
+    pub fn has_majority(&self) -> Result<bool> {
+        let serving = running(self.namenodes())?.iter().filter(|it| !it.is_paused()).count();
+        Ok(2 * serving > self.namenodes().len())
+    }
+
+    /// Adds the nodes that `options` asks for. Dropping one could lose data, so that is refused.
+    pub fn grow(&mut self, options: &Options) -> Result<()> {
+        self.grow_role(Role::Namenode, options.namenodes, 1)?;
+        self.grow_role(Role::Datanode, options.datanodes, DEFAULT_DATANODES)
+    }
+
+    fn grow_role(&mut self, role: Role, wanted: Option<u32>, default: u32) -> Result<()> {
+        let have = self.with_role(role).count() as u32;
+        let wanted = wanted.unwrap_or(if have == 0 { default } else { have });
         if wanted < have {
             let cause = format!(
-                "the cluster has {have} datanodes and cannot shrink; leave the option out, or choose another --dir"
+                "the cluster has {have} {role}s and cannot shrink; leave the option out, or choose another --dir"
             );
-            return Err(Error::invalid(format!("--datanodes {wanted}"), cause));
+            return Err(Error::invalid(format!("--{role}s {wanted}"), cause));
         }
-        self.nodes.extend((have + 1..=wanted).map(|number| Node::new(Role::Datanode, number)));
+        self.nodes.extend((have + 1..=wanted).map(|number| Node::new(role, number)));
         self.nodes.sort_by_key(|node| node.role);
         Ok(())
     }

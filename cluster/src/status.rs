@@ -60,6 +60,6 @@ pub struct NodeStatus {
     pub running: bool,
     /// Whether its process is stopped by a signal.
     pub paused: bool,
-    /// Whether it is the namenode that serves.
+    /// Whether it is the namenode that serves. During an election, none is.
     pub leader: bool,
 }

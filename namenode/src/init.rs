@@ -53,18 +53,28 @@ pub fn init(dir: &Path, options: InitOptions) -> Result<Initialized> {
         ticket_key: Bytes::copy_from_slice(&random_bytes::<32>()),
         join_secret_hash: hash_secret(join_secret.secret.as_bytes()),
     };
+    let unfinished = begin_truth(dir)?;
+    Log::create(&unfinished.log(), FOUNDER)?;
+    let rows = State::genesis(&cluster, token.as_bytes(), now_ms());
+    Checkpoint::write(&unfinished.checkpoints(), Progress::default(), rows.into_iter().map(Ok))?;
+    authority.credentials_for(NodeIdentity { role: Role::Namenode, id: FOUNDER })?.store(dir)?;
+    finish_truth(dir)?;
+    Ok(Initialized { fingerprint, token, join_secret })
+}
+
+/// Makes a place for a log and a checkpoint, without what an interrupted attempt left.
+pub(crate) fn begin_truth(dir: &Path) -> Result<Layout> {
     let unfinished = Layout::unfinished(dir);
     for part in [unfinished.log(), unfinished.checkpoints()].iter().filter(|part| part.exists()) {
         fs::remove_dir_all(part).about(part.display())?;
     }
-    Log::create(&unfinished.log(), FOUNDER)?;
-    create_dir_durably(&unfinished.checkpoints())?;
-    let rows = State::genesis(&cluster, token.as_bytes(), now_ms());
-    Checkpoint::write(&unfinished.checkpoints(), Progress::default(), rows.into_iter().map(Ok))?;
-    authority.credentials_for(NodeIdentity { role: Role::Namenode, id: FOUNDER })?.store(dir)?;
-    fs::rename(unfinished.truth(), Layout::new(dir).truth()).about(dir.display())?;
-    sync_dir(dir)?;
-    Ok(Initialized { fingerprint, token, join_secret })
+    create_dir_durably(&unfinished.checkpoints()).map(|()| unfinished)
+}
+
+/// The step that makes `dir` a namenode's.
+pub(crate) fn finish_truth(dir: &Path) -> Result<()> {
+    fs::rename(Layout::unfinished(dir).truth(), Layout::new(dir).truth()).about(dir.display())?;
+    sync_dir(dir)
 }
 
 fn check_unused(dir: &Path) -> Result<()> {

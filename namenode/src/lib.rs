@@ -8,6 +8,7 @@ mod audit;
 mod config;
 mod failure;
 mod init;
+mod join;
 mod layout;
 mod leader;
 mod namenode;
@@ -19,4 +20,5 @@ mod storage;
 mod tests;
 
 pub use init::{InitOptions, Initialized, init, is_initialized};
-pub use namenode::Namenode;
+pub use join::join;
+pub use namenode::{GroupOptions, Namenode};

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dfs_disk::DataDir;
 use dfs_protocol::{Error, ErrorKind, Result, Settings};
 use dfs_transport::Credentials;
+use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,9 +17,21 @@ use crate::failure::Failure;
 use crate::is_initialized;
 use crate::layout::Layout;
 use crate::leader::{Leader, Parts};
-use crate::raft::{Group, Log, RaftThread};
+use crate::raft::{Group, Log, Peers, RaftThread};
 use crate::serve::Service;
 use crate::storage::Storage;
+
+/// How soon a leader that a majority did not answer tries to lead again.
+const LEAD_AGAIN_AFTER: Duration = Duration::from_millis(20);
+
+/// How a namenode and the others of its group find each other.
+#[derive(Default)]
+pub struct GroupOptions {
+    /// Its own `HOST:PORT`, if that is not what it listens on.
+    pub advertise: Option<String>,
+    /// Some of the others. It needs them to become a member, or if they have all moved.
+    pub others: Vec<String>,
+}
 
 /// Dropping it stops it as a crash would: nothing is lost, and the next start is slower.
 pub struct Namenode {
@@ -57,34 +71,60 @@ impl Opened {
 }
 
 impl Namenode {
-    /// Recovers the state in `dir`, and returns once it is being served.
-    pub async fn start(dir: &Path, listener: TcpListener, settings: &Settings) -> Result<Self> {
+    /// Recovers the state in `dir`. Returns once it leads, if it is alone; otherwise once it has a
+    /// vote in its group, whether or not a majority is running.
+    pub fn start<'a>(
+        dir: &'a Path,
+        listener: TcpListener,
+        group: GroupOptions,
+        settings: &'a Settings,
+    ) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(Self::recover(dir, listener, group, settings))
+    }
+
+    async fn recover(
+        dir: &Path,
+        listener: TcpListener,
+        GroupOptions { advertise, others }: GroupOptions,
+        settings: &Settings,
+    ) -> Result<Self> {
         let (config, failure) = (Config::new(settings), Failure::default());
         let opening = (dir.to_owned(), config.clone(), failure.clone());
         let opened = blocking(move || Opened::new(&opening.0, &opening.1, opening.2)).await?;
         let (own, storage) = (opened.credentials.clone(), opened.storage.clone());
         let layout = Layout::new(opened.dir.path());
         let (audit, audit_thread) = Audit::start(layout.clone(), config.audit_bytes)?;
-        let (group, raft) =
-            Group::start(own.identity().id, opened.log.clone(), storage.clone()).await?;
+        let peers = Peers::new(&own, advertise.unwrap_or(listener.local_addr()?.to_string()))?;
+        let (group, raft) = Group::start(peers, opened.log.clone(), storage.clone()).await?;
         let parts = Parts { storage, group: group.clone(), config, layout, audit };
-        let service = Arc::new(Service::new(group));
+        let service = Arc::new(Service::new(group.clone()));
+        let is_alone = group.is_unopposed();
         let (led, raised) = (service.clone(), failure.clone());
         let running = AbortOnDropHandle::new(tokio::spawn(async move {
             let serving = async {
                 // Until then callers wait in the listener's queue, which beats turning them away.
-                service.until_led().await;
+                if is_alone {
+                    service.until_led().await;
+                }
                 dfs_transport::rpc::serve(listener, &own, service.clone()).await
             };
             let purging = parts.group.purge_behind_checkpoints(&parts.storage);
-            if let Err(error) =
-                tokio::try_join!(serving, purging, lead_when_elected(&parts, &service))
-            {
+            let publishing = parts.group.publish_addresses(&service.notice);
+            let greeting = parts.group.keep_in_touch(&others);
+            if let Err(error) = tokio::try_join!(
+                publishing,
+                serving,
+                purging,
+                greeting,
+                lead_when_elected(&parts, &service)
+            ) {
                 raised.raise(error);
             }
         }));
+        let ready =
+            async { if is_alone { led.until_led().await } else { group.until_voter().await } };
         tokio::select! {
-            () = led.until_led() => Ok(Self { running, raft, audit: audit_thread, opened, failure }),
+            () = ready => Ok(Self { running, raft, audit: audit_thread, opened, failure }),
             error = failure.wait() => Err(error),
         }
     }
@@ -120,15 +160,17 @@ async fn lead_when_elected(parts: &Parts, service: &Service) -> Result<()> {
     let mut term = None;
     loop {
         let leading = async {
-            if let Some(term) = term {
+            let Some(term) = term else { return std::future::pending().await };
+            loop {
                 match Leader::run(parts.clone(), term, |leader| service.set_leader(Some(leader)))
                     .await
                 {
                     Err(error) if error.kind() != ErrorKind::NotLeader => return error,
-                    _ => {}
+                    // The term outlasts a spell without a majority, if nobody else is elected.
+                    _ => service.set_leader(None),
                 }
+                tokio::time::sleep(LEAD_AGAIN_AFTER).await;
             }
-            std::future::pending().await
         };
         term = tokio::select! {
             next = parts.group.next_term(term) => next?,

@@ -87,6 +87,8 @@ operations! {
     Heartbeat => Orders, REPEATABLE;
     BlockReport => Nothing, REPEATABLE;
     ListNodes => Nodes, REPEATABLE;
+    ListNamenodes => Namenodes, REPEATABLE;
+    RemoveNamenode => Nothing, REPEATABLE;
     AcquireLock => Nothing, ONCE;
     GetLockNote => LockNote, REPEATABLE;
     GetCallerTicket => Ticket, REPEATABLE;

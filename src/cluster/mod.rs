@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use dfs_client::Config;
-use dfs_cluster::{Cluster, NodeStatus, Options, Status};
+use dfs_cluster::{Cluster, NodeStatus, Options, Role, Status};
 use dfs_protocol::{Context, Error, Result, Settings, settings};
 
 use crate::output;
@@ -87,9 +87,9 @@ pub struct Shape {
     /// How many datanodes [default: 3, or as many as it has]
     #[arg(long, value_name = "N")]
     datanodes: Option<u32>,
-    /// How many namenodes; only 1 is supported
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    namenodes: u32,
+    /// How many namenodes: 1, 3 or 5 [default: 1, or as many as it has]
+    #[arg(long, value_name = "N")]
+    namenodes: Option<u32>,
     /// Make the gateway believe `user.name=` with no token, as an unsecured Hadoop does
     #[arg(long)]
     trust_user_name: bool,
@@ -145,7 +145,10 @@ impl View {
 
 impl Shape {
     fn options(&self, settings: &Settings) -> Options {
-        let mut options = options_with(settings).namenodes(self.namenodes);
+        let mut options = options_with(settings);
+        if let Some(count) = self.namenodes {
+            options = options.namenodes(count);
+        }
         if let Some(count) = self.datanodes {
             options = options.datanodes(count);
         }
@@ -164,10 +167,12 @@ pub fn own_binary() -> Result<PathBuf> {
 }
 
 fn table(status: &Status) -> String {
+    let is_group = status.nodes.iter().filter(|node| node.role == Role::Namenode).count() > 1;
     let row = |node: &NodeStatus| {
         let state = match (node.running, node.paused) {
             (false, _) => "stopped",
             (true, true) => "paused",
+            (true, false) if node.leader && is_group => "leading",
             (true, false) => "running",
         };
         let pid = node.pid.map_or("-".into(), |pid| pid.to_string());

@@ -56,6 +56,7 @@ impl Init {
             fingerprint: made.fingerprint,
             token: made.token,
             settings: settings.clone(),
+            namenodes_file: None,
         };
         config.write(&path).map(|()| made.fingerprint)
     }

@@ -1,6 +1,6 @@
-//! How a datanode or a gateway finds its cluster, and becomes part of it the first time.
+//! How a node finds its cluster, and becomes part of it the first time.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use dfs_disk::DataDir;
 use dfs_protocol::wire::Role;
@@ -11,10 +11,16 @@ const SECRET_VARIABLE: &str = "DFS_JOIN_SECRET";
 
 #[derive(clap::Args)]
 pub struct Joining {
-    /// The namenode
+    /// A namenode, or several between commas
     #[arg(long = "join", value_name = "HOST:PORT", required = true)]
     #[arg(value_delimiter = ',', value_parser = super::host_and_port)]
     pub namenodes: Vec<String>,
+    #[command(flatten)]
+    secret: SecretSource,
+}
+
+#[derive(clap::Args)]
+pub struct SecretSource {
     /// A copy of the join secret that `dfs init` wrote, for the first start [default: $DFS_JOIN_SECRET]
     #[arg(long, value_name = "FILE")]
     secret_file: Option<PathBuf>,
@@ -27,19 +33,18 @@ impl Joining {
         role: Role,
         settings: &Settings,
     ) -> Result<Credentials> {
-        let secret = self.secret()?;
+        let secret = self.secret.read()?;
         if secret.is_none() && Credentials::load(dir.path())?.is_none() {
-            let cause = format!(
-                "a new node needs the join secret that `dfs init` wrote; give --secret-file, or set {SECRET_VARIABLE}"
-            );
-            return Err(Error::invalid(dir.path().display(), cause));
+            return Err(no_secret(dir.path()));
         }
         let patience = settings.get(&settings::RETRY_WINDOW);
         Credentials::load_or_join(dir.path(), role, &self.namenodes, secret.as_ref(), patience)
             .await
     }
+}
 
-    fn secret(&self) -> Result<Option<JoinSecret>> {
+impl SecretSource {
+    pub fn read(&self) -> Result<Option<JoinSecret>> {
         if let Some(path) = &self.secret_file {
             let text = std::fs::read_to_string(path).about(path.display())?;
             return text.parse().map(Some).about(path.display());
@@ -47,4 +52,11 @@ impl Joining {
         let text = std::env::var(SECRET_VARIABLE).ok().filter(|text| !text.is_empty());
         text.map(|text| text.parse()).transpose().about(SECRET_VARIABLE)
     }
+}
+
+pub fn no_secret(dir: &Path) -> Error {
+    let cause = format!(
+        "a new node needs the join secret that `dfs init` wrote; give --secret-file, or set {SECRET_VARIABLE}"
+    );
+    Error::invalid(dir.display(), cause)
 }

@@ -118,7 +118,11 @@ fn log_to_stderr() -> Result<()> {
     let targets = match std::env::var("DFS_LOG").ok().filter(|text| !text.is_empty()) {
         Some(text) => text.parse().map_err(|error| Error::invalid("DFS_LOG", error))?,
         None => {
-            Targets::new().with_default(LevelFilter::ERROR).with_target("dfs", LevelFilter::WARN)
+            Targets::new()
+                .with_default(LevelFilter::ERROR)
+                .with_target("dfs", LevelFilter::WARN)
+                // It reports every heartbeat that a stopped peer misses. What is fatal reaches us.
+                .with_target("openraft", LevelFilter::OFF)
         }
     };
     let lines =

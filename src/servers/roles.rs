@@ -1,40 +1,64 @@
 //! The arguments of each kind of node, and the order in which its parts start and stop.
 
 use std::net::{SocketAddr, UdpSocket};
+use std::time::Duration;
 
 use dfs_client::Client;
 use dfs_compute::{Worker, WorkerOptions};
 use dfs_datanode::DatanodeOptions;
 use dfs_disk::DataDir;
+use dfs_namenode::GroupOptions;
 use dfs_protocol::wire::Role;
 use dfs_protocol::{Error, ErrorKind, Result, settings};
 use dfs_transport::{listen_error, quic};
 
-use super::joining::Joining;
+use super::joining::{Joining, SecretSource, no_secret};
 use super::{Common, Host, listen, listen_address};
 
-/// Run the server that keeps the namespace, in a directory made by `dfs init`
+/// How often an idle gateway calls the namenode, which keeps it told of who is in the group.
+const GATEWAY_CALL_PERIOD: Duration = Duration::from_secs(2);
+
+/// Run a server that keeps the namespace: in a directory made by `dfs init`, or joining others
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  dfs namenode --dir /var/lib/dfs/namenode")]
+#[command(
+    after_help = "Example:\n  dfs namenode --dir /var/lib/dfs/namenode\n  dfs namenode --dir /var/lib/dfs/namenode --join 10.0.0.1:8020 --secret-file join-secret"
+)]
 pub struct Namenode {
     #[command(flatten)]
     pub(super) common: Common,
     /// The TCP address for clients and other nodes
     #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:8020", value_parser = listen_address)]
     listen: SocketAddr,
+    /// The address that others are to use [default: the one that the other namenodes see]
+    #[arg(long, value_name = "HOST:PORT", value_parser = super::host_and_port)]
+    advertise: Option<String>,
+    /// A namenode of the cluster to join, or several between commas
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', value_parser = super::host_and_port)]
+    join: Vec<String>,
+    #[command(flatten)]
+    secret: SecretSource,
 }
 
 impl Namenode {
     pub(super) async fn run(self, host: &mut Host) -> Result<()> {
         let dir = &self.common.dir;
-        if !dfs_namenode::is_initialized(dir) {
+        let is_new = !dfs_namenode::is_initialized(dir);
+        if is_new && self.join.is_empty() {
             let cause = "no namespace is here; check the path and its mount, or make a new cluster with `dfs init`";
             return Err(Error::new(ErrorKind::NotFound, dir.display(), cause));
         }
         let listener = listen(self.listen)?;
         let address = listener.local_addr()?;
         host.listening(address);
-        let starting = dfs_namenode::Namenode::start(dir, listener, &host.settings);
+        let starting = async {
+            if is_new {
+                let secret = self.secret.read()?.ok_or_else(|| no_secret(dir))?;
+                let patience = host.settings.get(&settings::RETRY_WINDOW);
+                dfs_namenode::join(dir, &self.join, &secret, patience).await?;
+            }
+            let group = GroupOptions { advertise: self.advertise, others: self.join };
+            dfs_namenode::Namenode::start(dir, listener, group, &host.settings).await
+        };
         let Ok(started) = host.signals.unless_stopped(starting).await else { return Ok(()) };
         let namenode = started?;
         host.ready("namenode", address);
@@ -132,9 +156,15 @@ impl Gateway {
         let joining = self.joining.credentials(&dir, Role::Gateway, &host.settings);
         let Ok(joined) = host.signals.unless_stopped(joining).await else { return Ok(()) };
         let client = Client::for_node(&self.joining.namenodes, &joined?, &host.settings)?;
-        let gateway = dfs_webhdfs::Gateway::start(listener, client)?;
+        let gateway = dfs_webhdfs::Gateway::start(listener, client.clone())?;
         host.ready("gateway", format_args!("http://{address}"));
-        host.signals.next().await;
+        let keep_in_touch = async {
+            loop {
+                client.namenodes().await.ok();
+                tokio::time::sleep(GATEWAY_CALL_PERIOD).await;
+            }
+        };
+        host.signals.unless_stopped::<()>(keep_in_touch).await.ok();
         gateway.stop().await;
         Ok(())
     }

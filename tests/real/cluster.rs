@@ -177,7 +177,7 @@ fn a_cluster_grows_and_takes_new_settings_but_does_not_shrink() {
 #[test]
 fn a_refused_start_says_why_and_leaves_nothing() {
     let scratch = Scratch::new();
-    scratch.dfs("cluster start --namenodes 3").fails_with("exactly one namenode");
+    scratch.dfs("cluster start --namenodes 2").fails_with("1, 3 or 5 namenodes");
     scratch.dfs("cluster start --datanodes 0").fails_with("from 1 to");
     scratch.dfs("cluster start -D dfs.blocksize=1").fails_with("a block size is from");
     scratch.dfs("cluster start --datanodes many").fails_with("invalid value 'many'");

@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod gateway;
+mod group;
 pub mod harness;
 mod jobs;
 mod replicas;

@@ -1,7 +1,7 @@
 //! A node's key and certificate: how it gets them, and where it keeps them.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use crate::{NamenodeLink, NodeIdentity, Trust, authority};
 
 const FILE: &str = "identity";
+const NAMENODES_FILE: &str = "namenodes";
 const FORMAT: Format = Format { name: "identity", version: 1 };
 
 #[derive(Clone, Message)]
@@ -30,6 +31,8 @@ struct Stored {
 pub struct Credentials {
     stored: Stored,
     identity: NodeIdentity,
+    /// Beside the file that they are kept in, if they are.
+    pub(crate) namenodes_file: Option<PathBuf>,
 }
 
 impl Credentials {
@@ -39,7 +42,11 @@ impl Credentials {
             _ => None,
         };
         let identity = identity.ok_or_else(|| Error::corrupt("", "not a node's certificate"))?;
-        Ok(Self { stored: Stored { chain, key }, identity })
+        Ok(Self { stored: Stored { chain, key }, identity, namenodes_file: None })
+    }
+
+    fn kept_in(self, dir: &Path) -> Self {
+        Self { namenodes_file: Some(dir.join(NAMENODES_FILE)), ..self }
     }
 
     /// Reads them from a node's directory, if it has them.
@@ -47,7 +54,7 @@ impl Credentials {
         let path = dir.join(FILE);
         let decode = |body: Vec<u8>| {
             let stored = Stored::decode(&body[..])?;
-            Self::new(stored.chain, stored.key)
+            Self::new(stored.chain, stored.key).map(|own| own.kept_in(dir))
         };
         FORMAT.load(&path)?.map(decode).transpose().about(path.display())
     }
@@ -85,7 +92,8 @@ impl Credentials {
                     wire::Join { secret: secret.secret.clone(), role: role.into(), public_key };
                 let own = Self::new(link.call(join).await?.chain, key.serialize_der().into())?;
                 own.store(dir)?;
-                Ok(own)
+                link.remember_in(&dir.join(NAMENODES_FILE));
+                Ok(own.kept_in(dir))
             }
         }
     }

@@ -8,6 +8,7 @@ mod authority;
 mod credentials;
 mod link;
 pub mod local;
+mod namenodes;
 pub mod quic;
 pub mod rpc;
 mod tls;

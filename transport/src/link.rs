@@ -11,30 +11,38 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use crate::Trust;
-use crate::rpc::{Channel, Connector};
+use crate::namenodes::Namenodes;
+use crate::rpc::Channel;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// While a group elects, its callers look more often.
+const LONGEST_GROUP_PAUSE: Duration = Duration::from_millis(80);
+/// How long a call to one of a group waits before the others are asked whether they lead.
+const SUSPICION: Duration = Duration::from_millis(400);
 
 pub struct NamenodeLink {
-    connector: Connector,
+    namenodes: Namenodes,
     retry_window: Duration,
     /// Until a namenode has been reached, a failure to connect is reported at once.
     worth_waiting: AtomicBool,
     channel: Mutex<Option<Channel>>,
-    /// In the order to try them. Held while connecting, so that callers share one attempt.
-    addresses: tokio::sync::Mutex<Vec<String>>,
+    /// Held while connecting, so that callers share one attempt.
+    connecting: tokio::sync::Mutex<()>,
+    /// Held by the one caller who looks for a new leader.
+    probing: tokio::sync::Mutex<()>,
 }
 
 impl NamenodeLink {
     /// Connects on the first call.
     pub fn new(addresses: &[String], trust: &Trust, retry_window: Duration) -> Result<Self> {
         Ok(Self {
-            connector: Connector::new(trust)?,
+            namenodes: Namenodes::new(addresses, trust)?,
             retry_window,
             worth_waiting: AtomicBool::new(false),
             channel: Mutex::default(),
-            addresses: addresses.to_vec().into(),
+            connecting: tokio::sync::Mutex::default(),
+            probing: tokio::sync::Mutex::default(),
         })
     }
 
@@ -43,6 +51,15 @@ impl NamenodeLink {
     pub fn patient(self) -> Self {
         self.worth_waiting.store(true, Ordering::Relaxed);
         self
+    }
+
+    /// The configured addresses and those that have been learnt since, the likely leader's first.
+    pub fn addresses(&self) -> Vec<String> {
+        self.namenodes.addresses()
+    }
+
+    pub(crate) fn remember_in(&self, path: &std::path::Path) {
+        self.namenodes.remember_in(path);
     }
 
     /// Calls as the holder of this link's certificate.
@@ -82,10 +99,14 @@ impl NamenodeLink {
         loop {
             let error = match self.channel().await {
                 Ok(channel) => {
-                    let error = match channel.call(body.clone()).await {
+                    let answer = match self.namenodes.are_several() {
+                        true => self.call_unless_deposed(&channel, body.clone()).await,
+                        false => channel.call(body.clone()).await,
+                    };
+                    let error = match answer {
                         Ok(answer) => match &answer.failure {
                             Some(failure) if failure.kind() == ErrorKind::NotLeader => {
-                                self.leave(&channel, &failure.subject).await;
+                                self.leave(&channel, &failure.subject);
                                 Error::unavailable("", &failure.cause)
                             }
                             Some(failure)
@@ -111,7 +132,9 @@ impl NamenodeLink {
                 return Err(if was_sent && is_change { unknown(&error) } else { error });
             }
             tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            let longest =
+                if self.namenodes.are_several() { LONGEST_GROUP_PAUSE } else { LONGEST_PAUSE };
+            pause = longest.min(pause * 2);
         }
     }
 
@@ -120,43 +143,47 @@ impl NamenodeLink {
         if let Some(channel) = current() {
             return Ok(channel);
         }
-        let mut addresses = self.addresses.lock().await;
+        let _connecting = self.connecting.lock().await;
         if let Some(channel) = current() {
             return Ok(channel);
         }
-        let mut last_error = Error::invalid("", "no namenode address is configured");
-        for _ in 0..addresses.len() {
-            match Box::pin(self.connector.connect(&addresses[0])).await {
-                Ok(channel) => {
-                    self.worth_waiting.store(true, Ordering::Relaxed);
-                    *self.channel.lock() = Some(channel.clone());
-                    return Ok(channel);
+        let channel = self.namenodes.connect().await?;
+        self.worth_waiting.store(true, Ordering::Relaxed);
+        *self.channel.lock() = Some(channel.clone());
+        Ok(channel)
+    }
+
+    /// A frozen leader keeps its connections, so a long wait is a reason to look for a successor.
+    fn call_unless_deposed<'a>(
+        &'a self,
+        channel: &'a Channel,
+        body: Bytes,
+    ) -> BoxFuture<'a, Result<Answer>> {
+        let watch = async move {
+            tokio::time::sleep(SUSPICION).await;
+            let _probing = self.probing.lock().await;
+            loop {
+                if let Some(leader) = self.namenodes.successor_of(channel).await {
+                    // That fails the call.
+                    self.leave(channel, &leader);
                 }
-                Err(error) => last_error = error,
+                tokio::time::sleep(SUSPICION / 2).await;
             }
-            addresses.rotate_left(1);
-        }
-        if last_error.kind() != ErrorKind::Unavailable {
-            return Err(last_error);
-        }
-        let cause = format!(
-            "no namenode answers at {} ({}); start the cluster (`dfs cluster start`), or check the address",
-            addresses.join(", "),
-            last_error.cause()
-        );
-        Err(Error::unavailable("", cause))
+        };
+        Box::pin(async move {
+            tokio::select! {
+                biased;
+                answer = channel.call(body) => answer,
+                never = watch => never,
+            }
+        })
     }
 
     /// Turns from a namenode that does not lead to the one that it names, or else to the next.
-    async fn leave(&self, channel: &Channel, leader: &str) {
-        let mut addresses = self.addresses.lock().await;
+    fn leave(&self, channel: &Channel, leader: &str) {
         if channel.is_open() {
+            self.namenodes.turn_from(channel.address(), leader);
             channel.close();
-            addresses.rotate_left(1);
-            if !leader.is_empty() {
-                addresses.retain(|address| address != leader);
-                addresses.insert(0, leader.into());
-            }
         }
     }
 }

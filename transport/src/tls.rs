@@ -1,5 +1,6 @@
 //! TLS 1.3 configurations for both TCP and QUIC.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use dfs_protocol::{Error, ErrorKind, Fingerprint, Result};
@@ -26,15 +27,26 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
 pub struct Trust {
     fingerprint: Fingerprint,
     credentials: Option<Credentials>,
+    pub(crate) namenodes_file: Option<PathBuf>,
 }
 
 impl Trust {
     pub fn client(fingerprint: Fingerprint) -> Self {
-        Self { fingerprint, credentials: None }
+        Self { fingerprint, credentials: None, namenodes_file: None }
     }
 
     pub fn node(credentials: &Credentials) -> Self {
-        Self { fingerprint: credentials.fingerprint(), credentials: Some(credentials.clone()) }
+        Self {
+            fingerprint: credentials.fingerprint(),
+            credentials: Some(credentials.clone()),
+            namenodes_file: credentials.namenodes_file.clone(),
+        }
+    }
+
+    /// Where to keep the addresses that namenodes give of each other. A node has a file for that.
+    #[must_use]
+    pub fn with_namenodes_file(self, namenodes_file: Option<PathBuf>) -> Self {
+        Self { namenodes_file, ..self }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

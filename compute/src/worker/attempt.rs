@@ -78,7 +78,7 @@ impl Shared {
         let start = TaskStart {
             version: VERSION,
             assignment: Some(assignment),
-            namenodes: self.namenodes.clone(),
+            namenodes: self.client.namenode_addresses(),
             fingerprint: self.client.fingerprint().to_string(),
             node: self.node.id,
             segments,

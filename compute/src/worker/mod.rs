@@ -45,7 +45,6 @@ pub struct Worker(Arc<Shared>);
 struct Shared {
     dir: PathBuf,
     node: NodeAddress,
-    namenodes: Vec<String>,
     client: Client,
     sandbox: Sandbox,
     spawner: Spawner,
@@ -76,7 +75,6 @@ impl Worker {
                 sandbox: Sandbox::probe(&dir, &settings)?,
                 dir,
                 node: node.clone(),
-                namenodes,
                 client: client.clone(),
                 spawner: Spawner::start()?,
                 stopping: CancellationToken::new(),

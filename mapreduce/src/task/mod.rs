@@ -108,6 +108,7 @@ impl Attempt {
         let context = Context::new(&settings, ".".into());
         let client = Client::new(&Config {
             namenodes: start.namenodes.clone(),
+            namenodes_file: None,
             fingerprint: start.fingerprint.parse()?,
             token: assignment.token.clone(),
             settings,

@@ -2,6 +2,7 @@
 //!
 //! None of it is stored. A new leader starts from the state, and gives everyone a full term.
 
+mod confirm;
 mod housekeeping;
 mod prepare;
 mod proposer;
@@ -49,6 +50,8 @@ pub struct Leader {
     pub term: Term,
     /// Bounded by the calls that connections may have in flight.
     proposals: mpsc::UnboundedSender<Proposal>,
+    /// Bounded likewise.
+    unconfirmed: mpsc::UnboundedSender<confirm::Unconfirmed>,
     /// When each session, by its digest, was last renewed.
     pub renewals: Mutex<HashMap<Bytes, Instant>>,
     pub roster: Mutex<Roster>,
@@ -70,9 +73,11 @@ impl Leader {
         let sessions = parts.storage.read().sessions()?;
         let nodes = parts.storage.read().datanodes()?;
         let (proposals, queue) = mpsc::unbounded_channel();
+        let (unconfirmed, answers) = mpsc::unbounded_channel();
         let leader = Arc::new(Self {
             term,
             proposals,
+            unconfirmed,
             renewals: Mutex::new(sessions.into_iter().map(|digest| (digest, now)).collect()),
             roster: Mutex::new(Roster::new(
                 &parts.config,
@@ -88,7 +93,10 @@ impl Leader {
         });
         let proposing = leader.parts.group.runtime().spawn(leader.clone().propose_queued(queue));
         let _proposing = AbortOnDropHandle::new(proposing);
+        let confirming = leader.parts.group.runtime().spawn(leader.clone().confirm_queued(answers));
+        let _confirming = AbortOnDropHandle::new(confirming);
         leader.check_disk();
+        tracing::info!(?term, "this namenode leads");
         announce(leader.clone());
         tokio::try_join!(
             leader.keep_time(),

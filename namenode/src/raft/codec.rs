@@ -145,6 +145,9 @@ pub struct Record {
     /// The entries so far that have this index or a greater one are void.
     #[prost(uint64, optional, tag = 6)]
     pub keep_below: Option<u64>,
+    /// A checkpoint from the leader, which ends at this entry, is about to be installed.
+    #[prost(message, optional, tag = 7)]
+    pub installing: Option<EntryId>,
 }
 
 #[derive(Message)]

@@ -44,6 +44,7 @@ struct Index {
     positions: VecDeque<LogPosition>,
     vote: Option<Vote>,
     purged: Option<EntryId>,
+    installing: Option<EntryId>,
 }
 
 impl Index {
@@ -68,6 +69,7 @@ impl Index {
             self.positions.drain(..count.min(self.positions.len()));
             (self.first, self.purged) = (self.first.max(purged.index + 1), Some(purged));
         }
+        self.installing = record.installing.or(self.installing);
         self.vote = record.vote.or(self.vote);
         Ok(())
     }
@@ -78,6 +80,15 @@ impl Log {
     pub fn create(dir: &Path, founder: NodeId) -> Result<()> {
         let entry = Some(EntryId { term: 0, leader: founder.0, index: 0 });
         let record = Record { entry, members: Some(Members::only(founder.0)), ..Record::default() };
+        Self::create_with(dir, &record)
+    }
+
+    /// Starts the log of a new member, whose checkpoint ends at `last`.
+    pub fn create_after(dir: &Path, last: EntryId) -> Result<()> {
+        Self::create_with(dir, &Record { purged: Some(last), ..Record::default() })
+    }
+
+    fn create_with(dir: &Path, record: &Record) -> Result<()> {
         let mut records = RecordLog::create(dir, FORMAT)?;
         records.append(&record.encode_to_vec())?;
         records.sync()
@@ -87,18 +98,31 @@ impl Log {
     /// returns their size.
     pub fn open(dir: &Path, checkpointed: u64, applied: u64) -> Result<(Self, u64)> {
         let (mut index, mut bytes) = (Index::default(), 0);
-        let records = RecordLog::open(dir, FORMAT, |position, body| {
+        let mut records = RecordLog::open(dir, FORMAT, |position, body| {
             let record = Record::decode(body)?;
             if record.entry.is_some_and(|id| (checkpointed..applied).contains(&id.index)) {
                 bytes += body.len() as u64;
             }
             index.add(position, &record)
         })?;
+        // A crash came between installing a checkpoint and purging the log that it replaces.
+        if let Some(last) = index.installing.filter(|id| id.index + 1 == checkpointed)
+            && index.first < checkpointed
+        {
+            let record = Record { purged: Some(last), ..Record::default() };
+            index.add(records.append(&record.encode_to_vec())?, &record)?;
+            records.sync()?;
+        }
         let start = index.purged.map_or(0, |id| id.index + 1);
         if index.first != start || start > checkpointed || index.end() < applied.max(1) {
             return Err(Error::corrupt(dir.display(), "part of the log is missing"));
         }
         Ok((Self(Arc::new(Mutex::new(Inner { records, index, newest: VecDeque::new() }))), bytes))
+    }
+
+    /// Notes that the log may rightly end before a checkpoint that ends at `last`.
+    pub fn expect_checkpoint(&self, last: Option<EntryId>) -> Result<()> {
+        self.0.lock().write(&Record { installing: last, ..Record::default() }).map(drop)
     }
 
     /// Ends the log with a record that says nothing new, so that damage to the last entry cannot
@@ -228,5 +252,24 @@ impl RaftLogStorage<Types> for Log {
         let position = inner.write(&record)?;
         let oldest = inner.index.positions.front().copied().unwrap_or(position);
         Ok(inner.records.drop_before(oldest)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_may_end_before_a_checkpoint_only_if_that_came_from_the_leader() {
+        let dir = tempfile::tempdir().unwrap();
+        Log::create(dir.path(), NodeId(1)).unwrap();
+        assert!(Log::open(dir.path(), 10, 10).is_err());
+        let last = EntryId { term: 2, leader: 2, index: 9 };
+        Log::open(dir.path(), 0, 0).unwrap().0.expect_checkpoint(Some(last)).unwrap();
+        // A crash may come before the checkpoint is in place, or after.
+        assert_eq!(Log::open(dir.path(), 0, 0).unwrap().0.0.lock().index.end(), 1);
+        for _ in 0..2 {
+            assert_eq!(Log::open(dir.path(), 10, 10).unwrap().0.0.lock().index.purged, Some(last));
+        }
     }
 }

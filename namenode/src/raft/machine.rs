@@ -2,23 +2,26 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use dfs_protocol::{Error, ErrorKind, Result};
+use dfs_protocol::Result;
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 
-use super::{Applied, Batch, Types, generation};
+use super::{Applied, Batch, Log, Types, generation};
 use crate::storage::{Checkpoint, Storage};
 
 /// Readers get a turn after this many commands.
 const COMMANDS_PER_LOCK: usize = 32;
 /// What an entry is taken to cost besides its commands, in the log and in replaying it.
 const ENTRY_BYTES: usize = 128;
+/// Heartbeats share the thread, so a long run of entries makes way this often.
+const LONGEST_RUN: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
-pub struct Machine(pub Arc<Storage>);
+pub struct Machine(pub Arc<Storage>, pub Log);
 
 impl Machine {
     fn apply_batch(&self, index: u64, batch: &Batch) -> Result<Applied> {
@@ -55,6 +58,7 @@ impl RaftStateMachine<Types> for Machine {
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
+        let mut run_began = Instant::now();
         while let Some((entry, responder)) = entries.try_next().await? {
             let (applied, bytes) = match &entry.payload {
                 EntryPayload::Normal(batch) => {
@@ -73,6 +77,10 @@ impl RaftStateMachine<Types> for Machine {
                 }
             });
             noted.await;
+            if run_began.elapsed() > LONGEST_RUN {
+                tokio::task::yield_now().await;
+                run_began = Instant::now();
+            }
         }
         Ok(())
     }
@@ -84,9 +92,10 @@ impl RaftStateMachine<Types> for Machine {
     async fn install_snapshot(
         &mut self,
         _: &SnapshotMetaOf<Types>,
-        _: Checkpoint,
+        checkpoint: Checkpoint,
     ) -> io::Result<()> {
-        Err(Error::new(ErrorKind::Unsupported, "", "a group of one takes no snapshots in").into())
+        self.1.expect_checkpoint(checkpoint.progress.applied)?;
+        Ok(self.0.install(checkpoint).await?)
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Checkpoint>>> {

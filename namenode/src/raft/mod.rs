@@ -4,23 +4,31 @@
 //! callers who were waiting. Raft has a thread of its own, where entries are synced and applied.
 
 mod codec;
+mod inbound;
 mod log;
 mod machine;
+mod members;
+mod messages;
 mod network;
+mod peers;
+mod transfer;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use dfs_protocol::{Error, ErrorKind, Generation, NodeId, Result};
+use dfs_protocol::{Error, ErrorKind, Generation, Result};
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::{ReadPolicy, ServerState, SnapshotPolicy};
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 
 pub use self::codec::{Commands, Progress};
 pub use self::log::Log;
 use self::machine::Machine;
+pub use self::peers::Peers;
+pub use self::transfer::fetch as fetch_checkpoint;
 use crate::state::{Command, Effect};
 use crate::storage::Storage;
 
@@ -68,18 +76,27 @@ fn generation(entry_index: u64, command_index: usize) -> Generation {
 }
 
 /// One spell of this node's leadership.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Term {
-    number: u64,
-    /// With no other voter, no other leader can arise, and reads need no confirmation.
-    pub is_unopposed: bool,
-}
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Term(u64);
 
 /// This node's part in the group.
 #[derive(Clone)]
 pub struct Group {
     raft: openraft::Raft<Types, Machine>,
     runtime: Handle,
+    peers: Arc<Peers>,
+    storage: Arc<Storage>,
+    turns: Arc<Turns>,
+}
+
+#[derive(Default)]
+struct Turns {
+    /// Held while the members change.
+    changing: Mutex<()>,
+    /// Held while a checkpoint is fetched and installed.
+    receiving: Mutex<()>,
+    /// Cleared before any change of members is proposed.
+    is_unopposed: AtomicBool,
 }
 
 /// Ends the Raft thread when dropped.
@@ -97,11 +114,18 @@ impl RaftThread {
 }
 
 impl Group {
-    pub async fn start(id: NodeId, log: Log, storage: Arc<Storage>) -> Result<(Self, RaftThread)> {
+    pub async fn start(
+        peers: Arc<Peers>,
+        log: Log,
+        storage: Arc<Storage>,
+    ) -> Result<(Self, RaftThread)> {
         let config = openraft::Config {
-            heartbeat_interval: 200,
-            election_timeout_min: 800,
-            election_timeout_max: 1200,
+            // A follower stands once the leader has been silent for the longest timeout and then
+            // a random one: 1.1 to 1.4 s in all.
+            heartbeat_interval: 100,
+            election_timeout_min: 400,
+            election_timeout_max: 700,
+            backoff: Some("20ms ...250ms".into()),
             enable_pre_vote: Some(true),
             enable_leader_restore: Some(false),
             // See `purge_behind_checkpoints`.
@@ -114,14 +138,21 @@ impl Group {
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("raft".into());
         let thread = thread.spawn(move || own.block_on(stopped).ok())?;
-        let machine = Machine(storage);
-        let starting = openraft::Raft::new(id.0, config.into(), network::NoPeers, log, machine);
+        let machine = Machine(storage.clone(), log.clone());
+        let network = network::Network(peers.clone());
+        let starting = openraft::Raft::new(peers.own_id, config.into(), network, log, machine);
         let raft = runtime.spawn(starting).await.map_err(fatal)?.map_err(fatal)?;
-        let members = raft.with_raft_state(|state| state.membership_state.effective().clone());
-        if members.await.map_err(fatal)?.voter_ids().eq([id.0]) {
-            raft.trigger().elect(false).await.map_err(fatal)?;
+        let group = Self { raft, runtime, peers, storage, turns: Arc::default() };
+        group.count_voters(&group.turns.changing.lock().await).await?;
+        if group.is_unopposed() {
+            group.raft.trigger().elect(false).await.map_err(fatal)?;
         }
-        Ok((Self { raft, runtime }, RaftThread { stop, thread }))
+        Ok((group, RaftThread { stop, thread }))
+    }
+
+    /// With no other voter, no other leader can arise, and answers need no confirmation.
+    pub fn is_unopposed(&self) -> bool {
+        self.turns.is_unopposed.load(Ordering::SeqCst)
     }
 
     /// The Raft thread's runtime. A task there proposes without a hand-off.
@@ -134,10 +165,11 @@ impl Group {
         self.raft.client_write(batch).await.map(|done| done.data).map_err(|_| self.not_leader())
     }
 
-    /// Returns once the state here holds every change that has been acknowledged anywhere.
-    pub async fn confirm_leadership(&self) -> Result<()> {
-        let confirmed = self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await;
-        confirmed.map(drop).map_err(|_| self.not_leader())
+    /// Asks a majority whether this node still leads, and returns the term in which it does.
+    pub async fn confirm_leadership(&self) -> Result<Term> {
+        let confirmed = self.raft.get_read_linearizer(ReadPolicy::ReadIndex).await;
+        let read = confirmed.map_err(|_| self.not_leader())?;
+        Ok(Term(read.read_log_id().log_id().leader_id.term))
     }
 
     /// The refusal that sends a caller to the leader.
@@ -147,7 +179,11 @@ impl Group {
         let leader = metrics.current_leader.filter(|leader| *leader != metrics.id);
         let node = leader.and_then(|leader| metrics.membership_config.get_node(&leader));
         let address = node.map_or("", |node| &node.addr);
-        Error::new(ErrorKind::NotLeader, address, "this namenode does not lead now")
+        Error::new(
+            ErrorKind::NotLeader,
+            address,
+            "no namenode leads; a majority of them must be running",
+        )
     }
 
     /// Waits until this node's term as leader, or its lack of one, differs from `known`. Fails if
@@ -157,12 +193,14 @@ impl Group {
         loop {
             let term = {
                 let now = metrics.borrow_watched();
-                (now.state == ServerState::Leader && now.vote.committed).then(|| Term {
-                    number: now.vote.leader_id.term,
-                    is_unopposed: now.membership_config.voter_ids().eq([now.id]),
-                })
+                (now.state == ServerState::Leader && now.vote.committed)
+                    .then_some(Term(now.vote.leader_id.term))
             };
             if term != known {
+                // The last leader may have left this one alone. A change under way counts for itself.
+                if let (Some(_), Ok(changing)) = (term, self.turns.changing.try_lock()) {
+                    self.count_voters(&changing).await?;
+                }
                 return Ok(term);
             }
             if metrics.changed().await.is_err() {

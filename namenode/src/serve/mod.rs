@@ -8,7 +8,7 @@ mod route;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use dfs_protocol::wire::Request;
+use dfs_protocol::wire::{Request, Role};
 use dfs_protocol::{Error, ErrorKind, now_ms};
 use dfs_transport::rpc::{Handler, Peer, Responder};
 use prost::Message;
@@ -22,11 +22,13 @@ use crate::state::Command;
 pub struct Service {
     group: Group,
     leader: watch::Sender<Option<Arc<Leader>>>,
+    /// The addresses of the group, for every caller.
+    pub notice: watch::Sender<Bytes>,
 }
 
 impl Service {
     pub fn new(group: Group) -> Self {
-        Self { group, leader: watch::Sender::new(None) }
+        Self { group, leader: watch::Sender::new(None), notice: watch::Sender::default() }
     }
 
     pub fn set_leader(&self, leader: Option<Arc<Leader>>) {
@@ -41,17 +43,18 @@ impl Service {
 
 impl Handler for Service {
     fn handle(self: &Arc<Self>, peer: Peer, body: Bytes, responder: Responder) {
+        if let Some(node) = peer.node.filter(|node| node.role == Role::Namenode) {
+            return self.group.serve_peer(node.id, peer.address.ip(), body, responder);
+        }
         let leader = self.leader.borrow().clone();
         match leader {
             None => responder.respond(Err(self.group.not_leader())),
-            Some(leader) if leader.term.is_unopposed => serve(leader, peer, body, responder),
-            Some(leader) => drop(tokio::spawn(async move {
-                match leader.parts.group.confirm_leadership().await {
-                    Ok(()) => serve(leader, peer, body, responder),
-                    Err(error) => responder.respond(Err(error)),
-                }
-            })),
+            Some(leader) => serve(leader, peer, body, responder),
         }
+    }
+
+    fn notices(&self) -> watch::Receiver<Bytes> {
+        self.notice.subscribe()
     }
 }
 
@@ -70,10 +73,10 @@ fn serve(leader: Arc<Leader>, peer: Peer, body: Bytes, responder: Responder) {
     };
     let routed = route(&leader, &leader.parts.storage.read(), peer, &mut command);
     match routed {
-        Err(error) => responder.respond(Err(refuse(&leader, command, error))),
-        Ok(Route::Reply(reply)) => responder.respond(Ok(reply)),
+        Err(error) => leader.answer(responder, Err(refuse(&leader, command, error))),
+        Ok(Route::Reply(reply)) => leader.answer(responder, Ok(reply)),
         Ok(Route::Task(task)) => drop(tokio::spawn(async move {
-            responder.respond(task.await.map_err(|error| refuse(&leader, command, error)));
+            leader.answer(responder, task.await.map_err(|error| refuse(&leader, command, error)));
         })),
         Ok(Route::Change { secret, ready: Ok(None), .. }) => {
             leader.propose(command, host, ReplyTo::Caller { responder, secret })
@@ -91,7 +94,8 @@ fn serve(leader: Arc<Leader>, peer: Peer, body: Bytes, responder: Responder) {
                 .turn
                 .as_ref()
                 .and_then(|turn| leader.parts.storage.read().earlier_outcome(turn).ok()?);
-            reply_to.send(earlier.unwrap_or_else(|| Err(refuse(&leader, command, error))));
+            leader
+                .answer(reply_to, earlier.unwrap_or_else(|| Err(refuse(&leader, command, error))));
         })),
     }
 }

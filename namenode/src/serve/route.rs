@@ -16,7 +16,8 @@ use prost::Message;
 use super::identity::{authenticate, datanode, seal};
 use crate::leader::{Leader, Obstacle};
 use crate::state::{
-    Chore, Command, State, TICKET_MS, denied, encoded, session_digest, session_expired,
+    Chore, Command, State, TICKET_MS, denied, encoded, require_superuser, session_digest,
+    session_expired,
 };
 
 pub enum Route {
@@ -87,6 +88,11 @@ pub fn route(
         O::ListTokens(it) => reply(state.list_tokens(caller, &it.start_after)?),
         O::ListUsers(it) => reply(state.list_users(caller, &it.start_after)?),
         O::ListNodes(_) => reply(leader.list_nodes(state)?),
+        &O::RemoveNamenode(wire::RemoveNamenode { id }) => {
+            require_superuser(caller, "", "remove a namenode")?;
+            let group = leader.parts.group.clone();
+            task(async move { group.remove(id).await })
+        }
         O::GetLockNote(it) => reply(state.lock_note(&it.name)?),
         O::GetCallerTicket(_) => reply(wire::Ticket {
             ticket: state.ticket_key.seal(Grant::Caller(principal.caller), now_ms + TICKET_MS),
@@ -130,6 +136,7 @@ fn route_without_user(
             reply(())
         }
         O::CloseSession(it) => task(close_session(leader.clone(), session_digest(&it.id))),
+        O::ListNamenodes(_) => reply(wire::Namenodes { members: leader.parts.group.members() }),
         O::Join(it) => {
             // `Hash` compares in constant time.
             if blake3::hash(it.secret.as_bytes()) != state.cluster.join_secret_hash[..] {
@@ -179,9 +186,6 @@ async fn join(
     role: Role,
     public_key: Bytes,
 ) -> Result<wire::Joined> {
-    if role == Role::Namenode {
-        return Err(Error::new(ErrorKind::Unsupported, "", "a cluster has one namenode"));
-    }
     let id = NodeId(u64::decode(leader.do_chore(Chore::AddNode(wire::Nothing {})).await?)?);
     let node = NodeIdentity { role, id };
     let chain = authority.issue(node, &public_key)?;

@@ -31,7 +31,7 @@ use dfs_protocol::{Error, Generation, InodeId, NodeId, Result};
 use prost::Message;
 use sled::IVec;
 
-pub use self::access::{NODE_USER, check_name, denied};
+pub use self::access::{NODE_USER, check_name, denied, require_superuser};
 pub use self::blocks::{Block, BlockSweep, TICKET_MS};
 pub use self::command::{Amendment, Chore, Command, Effect, Placement};
 use self::edit::QuotaWatch;

@@ -50,13 +50,23 @@ impl Checkpoint {
         rows: impl Iterator<Item = Result<(IVec, IVec)>>,
     ) -> Result<Self> {
         let unfinished = dir.join("unfinished");
-        let path = dir.join(format!("{:020}.checkpoint", progress.next_index()));
         let bytes = write_frames(&unfinished, &progress, rows)
             .inspect_err(|_| drop(fs::remove_file(&unfinished)))
-            .about(path.display())?;
-        fs::rename(&unfinished, &path).about(path.display())?;
-        sync_dir(dir)?;
-        Ok(Self { path, progress, bytes })
+            .about(dir.join(Self::file_name(progress.next_index())).display())?;
+        Self { path: unfinished, progress, bytes }.put_in_place()
+    }
+
+    /// A checkpoint's number is the index of the first entry that it lacks.
+    pub fn file_name(number: u64) -> String {
+        format!("{number:020}.checkpoint")
+    }
+
+    /// Gives a synced file its proper name, durably.
+    pub fn put_in_place(self) -> Result<Self> {
+        let path = self.path.with_file_name(Self::file_name(self.progress.next_index()));
+        fs::rename(&self.path, &path).about(path.display())?;
+        path.parent().map_or(Ok(()), sync_dir)?;
+        Ok(Self { path, ..self })
     }
 
     /// The checkpoint files in `dir`, oldest first.

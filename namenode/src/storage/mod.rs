@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use dfs_protocol::{Context, Error, Result};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 pub use self::checkpoint::Checkpoint;
 use self::table::{Layer, Table, store_error, write_layer};
@@ -40,6 +40,7 @@ struct Job {
 enum Then {
     Continue,
     Checkpoint(Progress),
+    Install(Checkpoint, oneshot::Sender<()>),
     Close(Progress),
 }
 
@@ -81,7 +82,7 @@ fn next_job(queue: &mpsc::Receiver<Job>, storage: &Weak<Storage>) -> Option<Job>
 impl Storage {
     /// Blocks while it recovers.
     pub fn open(layout: &Layout, config: &Config, failure: Failure) -> Result<Arc<Self>> {
-        let recovery::Recovered { db, progress, checkpoint } =
+        let recovery::Recovered { mut db, progress, checkpoint } =
             recovery::recover(layout, config.cache_bytes)?;
         let (jobs, queue) = mpsc::channel();
         let storage = Arc::new(Self {
@@ -93,6 +94,7 @@ impl Storage {
             thread: Mutex::default(),
         });
         let (weak, layout) = (Arc::downgrade(&storage), layout.clone());
+        let cache_bytes = config.cache_bytes;
         let work = move || {
             while let Some(Job { layer, then }) = next_job(&queue, &weak) {
                 let Some(storage) = weak.upgrade() else { break };
@@ -102,6 +104,14 @@ impl Storage {
                 match then {
                     Then::Continue => {}
                     Then::Checkpoint(progress) => storage.checkpoint(&db, &layout, progress),
+                    Then::Install(checkpoint, done) => {
+                        storage.write().table.close();
+                        drop(db);
+                        db = storage
+                            .replace_state(&layout, cache_bytes, checkpoint)
+                            .inspect_err(|error| failure.raise(error.clone()))?;
+                        done.send(()).ok();
+                    }
                     Then::Close(progress) => {
                         storage.write().table.close();
                         drop(db);
@@ -167,6 +177,31 @@ impl Storage {
             jobs_done.changed().await.ok();
         }
         self.queue(Then::Continue);
+    }
+
+    /// Replaces the whole state by a verified checkpoint from another namenode, which lies among
+    /// ours under a temporary name. No command may be applied meanwhile.
+    pub async fn install(&self, checkpoint: Checkpoint) -> Result<()> {
+        let (done, installed) = oneshot::channel();
+        {
+            let mut marks = self.marks.lock();
+            (marks.progress, marks.logged_bytes) = (checkpoint.progress.clone(), 0);
+        }
+        self.queue(Then::Install(checkpoint, done));
+        installed.await.map_err(|_| store_error("it could not take the leader's checkpoint"))
+    }
+
+    fn replace_state(
+        &self,
+        layout: &Layout,
+        cache_bytes: u64,
+        checkpoint: Checkpoint,
+    ) -> Result<sled::Db> {
+        let checkpoint = checkpoint.put_in_place()?;
+        let db = recovery::replace(layout, cache_bytes, &checkpoint)?;
+        *self.write() = State::open(Table::new(db.clone()))?;
+        self.newest.send_replace(checkpoint);
+        Ok(db)
     }
 
     /// Writes everything to sled and marks it reusable. No command may be applied any more. Blocks.

@@ -35,8 +35,7 @@ pub struct Recovered {
 
 pub fn recover(layout: &Layout, cache_bytes: u64) -> Result<Recovered> {
     let store = layout.store();
-    let config =
-        || sled::Config::new().path(&store).cache_capacity(cache_bytes).flush_every_ms(None);
+    let config = || sled_config(layout, cache_bytes);
     let mut reusable = reuse(layout, &config()).unwrap_or_else(|error| {
         tracing::warn!(%error, "rebuilding the metadata store");
         None
@@ -67,6 +66,15 @@ pub fn recover(layout: &Layout, cache_bytes: u64) -> Result<Recovered> {
         }
     }
     Err(failure)
+}
+
+/// Replaces sled, which must be closed, by one that holds `checkpoint`.
+pub fn replace(layout: &Layout, cache_bytes: u64, checkpoint: &Checkpoint) -> Result<sled::Db> {
+    rebuild(&layout.store(), &sled_config(layout, cache_bytes), checkpoint)
+}
+
+fn sled_config(layout: &Layout, cache_bytes: u64) -> sled::Config {
+    sled::Config::new().path(layout.store()).cache_capacity(cache_bytes).flush_every_ms(None)
 }
 
 /// Records that sled, now closed, holds the state at `progress`.

@@ -39,6 +39,7 @@ impl Login {
             fingerprint: self.fingerprint,
             token: self.token()?,
             settings: same_cluster.map(|old| old.settings.clone()).unwrap_or_default(),
+            namenodes_file: None,
         };
         let config = config.with_arguments(arguments)?;
         let client = Client::new(&config)?;

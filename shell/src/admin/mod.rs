@@ -1,5 +1,6 @@
-//! The commands for users, tokens and this client's configuration.
+//! The commands for the cluster's health, users, tokens and this client's configuration.
 
+mod cluster;
 mod config;
 mod login;
 
@@ -16,6 +17,9 @@ use crate::format::{Align, Table, utc_text};
 /// To be flattened into the binary's own subcommands.
 #[derive(Subcommand, Debug)]
 pub enum Command {
+    /// Look after the cluster
+    #[command(subcommand, after_help = "Example:\n  dfs admin namenodes")]
+    Admin(cluster::AdminCommand),
     /// Create, list, revoke and print tokens
     #[command(subcommand, after_help = "Example:\n  dfs token create ann --expires 30d")]
     Token(TokenCommand),
@@ -83,6 +87,9 @@ impl Command {
     pub fn run(self, settings: Settings) -> LocalBoxFuture<'static, Result<()>> {
         Box::pin(async move {
             let text = match self {
+                Self::Admin(command) => {
+                    with_client(&settings, async |dfs| command.run(dfs).await).await
+                }
                 Self::Token(command) => command.run(&settings).await,
                 Self::User(command) => {
                     with_client(&settings, async |dfs| command.run(dfs).await).await

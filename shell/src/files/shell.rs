@@ -89,7 +89,11 @@ impl Shell {
         }
         let client = match address {
             "" => Client::new(config)?,
-            _ => Client::new(&Config { namenodes: vec![address.into()], ..config.clone() })?,
+            _ => Client::new(&Config {
+                namenodes: vec![address.into()],
+                namenodes_file: None,
+                ..config.clone()
+            })?,
         };
         self.clients.borrow_mut().insert(address.into(), client.clone());
         Ok(Arc::new(client))

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use dfs_protocol::wire::rpc_client::RpcClient;
 use dfs_protocol::wire::{Answer, Call};
-use dfs_protocol::{Error, ErrorKind, Result, limits};
+use dfs_protocol::{Error, ErrorKind, NodeId, Result, limits};
 use futures_util::future::BoxFuture;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -18,8 +18,8 @@ use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio_rustls::TlsConnector;
 
-use crate::Trust;
 use crate::authority::ANY_NAMENODE;
+use crate::{NodeIdentity, Trust};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 const PING_AFTER: Duration = Duration::from_secs(2);
@@ -27,32 +27,51 @@ const PING_LIMIT: Duration = Duration::from_secs(8);
 
 /// Opens channels to the namenodes of one cluster.
 #[derive(Clone)]
-pub struct Connector(TlsConnector);
+pub struct Connector {
+    tls: TlsConnector,
+    heed: Heed,
+}
+
+/// Takes what a namenode says unasked.
+type Heed = Arc<dyn Fn(Bytes) + Send + Sync>;
 
 impl Connector {
     pub fn new(trust: &Trust) -> Result<Self> {
-        Ok(Self(Arc::new(trust.client_config(super::HTTP2)?).into()))
+        Ok(Self { tls: Arc::new(trust.client_config(super::HTTP2)?).into(), heed: Arc::new(drop) })
+    }
+
+    /// Shows `heed` each notice, before any answer that came after it.
+    #[must_use]
+    pub fn heeding(self, heed: impl Fn(Bytes) + Send + Sync + 'static) -> Self {
+        Self { heed: Arc::new(heed), ..self }
     }
 
     pub async fn connect(&self, address: &str) -> Result<Channel> {
         let connecting = tokio::time::timeout(CONNECT_LIMIT, self.handshake(address));
-        let requests = connecting.await.map_err(io::Error::from).flatten().map_err(|error| {
-            match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-                Some(rustls::Error::InvalidCertificate(_)) => {
-                    let cause = "this is not a namenode of the cluster with the given fingerprint";
-                    Error::new(ErrorKind::Unauthenticated, address, cause)
+        let (node, requests) =
+            connecting.await.map_err(io::Error::from).flatten().map_err(|error| {
+                match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                    Some(rustls::Error::InvalidCertificate(_)) => {
+                        let cause =
+                            "this is not a namenode of the cluster with the given fingerprint";
+                        Error::new(ErrorKind::Unauthenticated, address, cause)
+                    }
+                    _ => Error::unavailable(address, Error::from(error)),
                 }
-                _ => Error::unavailable(address, Error::from(error)),
-            }
-        })?;
-        Ok(Channel::start(address, requests))
+            })?;
+        Ok(Channel::start(address, node, requests, self.heed.clone()))
     }
 
-    async fn handshake(&self, address: &str) -> io::Result<SendRequest<tonic::body::Body>> {
+    async fn handshake(
+        &self,
+        address: &str,
+    ) -> io::Result<(NodeId, SendRequest<tonic::body::Body>)> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
         let stream =
-            self.0.connect(ANY_NAMENODE.try_into().map_err(io::Error::other)?, socket).await?;
+            self.tls.connect(ANY_NAMENODE.try_into().map_err(io::Error::other)?, socket).await?;
+        let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let node = certificate.and_then(NodeIdentity::of).ok_or(io::ErrorKind::InvalidData)?;
         let (requests, connection) = Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_AFTER)
@@ -64,7 +83,7 @@ impl Connector {
             .await
             .map_err(io::Error::other)?;
         tokio::spawn(connection);
-        Ok(requests)
+        Ok((node.id, requests))
     }
 }
 
@@ -72,6 +91,7 @@ impl Connector {
 #[derive(Clone)]
 pub struct Channel {
     address: Arc<str>,
+    node: NodeId,
     calls: mpsc::UnboundedSender<Call>,
     /// `None` once the connection has ended.
     waiting: Arc<Mutex<Option<Waiting>>>,
@@ -84,10 +104,15 @@ struct Waiting {
 }
 
 impl Channel {
-    fn start(address: &str, requests: SendRequest<tonic::body::Body>) -> Self {
+    fn start(
+        address: &str,
+        node: NodeId,
+        requests: SendRequest<tonic::body::Body>,
+        heed: Heed,
+    ) -> Self {
         let (calls, mut outgoing) = mpsc::unbounded_channel();
         let waiting = Arc::new(Mutex::new(Some(Waiting::default())));
-        let channel = Self { address: address.into(), calls, waiting: waiting.clone() };
+        let channel = Self { address: address.into(), node, calls, waiting: waiting.clone() };
         tokio::spawn(async move {
             let origin = http::Uri::from_static("https://namenode.dfs");
             let mut client = RpcClient::with_origin(Http2(requests), origin)
@@ -96,6 +121,10 @@ impl Channel {
                 futures_util::stream::poll_fn(move |context| outgoing.poll_recv(context));
             if let Ok(mut answers) = client.calls(outgoing).await {
                 while let Ok(Some(answer)) = answers.get_mut().message().await {
+                    if answer.id == super::NOTICE_ID {
+                        heed(answer.value);
+                        continue;
+                    }
                     let caller = waiting
                         .lock()
                         .as_mut()
@@ -108,6 +137,15 @@ impl Channel {
             waiting.lock().take();
         });
         channel
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// The namenode at the other end, by its certificate.
+    pub fn node(&self) -> NodeId {
+        self.node
     }
 
     pub fn is_open(&self) -> bool {

@@ -7,5 +7,7 @@ pub use channel::{Channel, Connector};
 pub use server::{Handler, Peer, Responder, serve};
 
 const HTTP2: &[u8] = b"h2";
+/// The id of an answer that no call asked for.
+const NOTICE_ID: u64 = 0;
 const WINDOW_BYTES: u32 = 4 << 20;
 const FRAME_BYTES: u32 = 256 << 10;

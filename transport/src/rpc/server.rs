@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use dfs_protocol::wire::rpc_server::{Rpc, RpcServer};
-use dfs_protocol::wire::{Answer, Call};
+use dfs_protocol::wire::{Answer, Call, Role};
 use dfs_protocol::{Error, Result, limits};
 use futures_util::Stream;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tonic::{Request, Response, Status, Streaming};
@@ -38,6 +38,9 @@ pub trait Handler: Send + Sync + 'static {
     /// Runs on the connection's task, so that a quick answer costs no hand-off. Slow work takes
     /// `responder` elsewhere.
     fn handle(self: &Arc<Self>, peer: Peer, body: Bytes, responder: Responder);
+
+    /// What each connection is told unasked, at its start and at every change, unless it is empty.
+    fn notices(&self) -> watch::Receiver<Bytes>;
 }
 
 /// Answers one call, from any thread. If dropped, it answers with a failure.
@@ -113,8 +116,10 @@ async fn serve_connection<H: Handler>(
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
     let peer = Peer { address, node: certificate.and_then(NodeIdentity::of) };
-    let service =
-        RpcServer::new(Service { peer, handler }).max_decoding_message_size(limits::MESSAGE_BYTES);
+    // Namenodes pass on the largest of calls, along with others.
+    let is_namenode = peer.node.is_some_and(|node| node.role == Role::Namenode);
+    let largest = limits::MESSAGE_BYTES * if is_namenode { 4 } else { 1 };
+    let service = RpcServer::new(Service { peer, handler }).max_decoding_message_size(largest);
     hyper::server::conn::http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(PING_AFTER)
@@ -126,6 +131,23 @@ async fn serve_connection<H: Handler>(
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
         .await?;
     Ok(())
+}
+
+struct Notifier {
+    notices: watch::Receiver<Bytes>,
+    slots: Arc<Semaphore>,
+    answers: mpsc::UnboundedSender<(Answer, OwnedSemaphorePermit)>,
+}
+
+impl Notifier {
+    async fn tell(&mut self) {
+        let notice = self.notices.borrow_and_update().clone();
+        if !notice.is_empty()
+            && let Ok(slot) = self.slots.clone().acquire_owned().await
+        {
+            self.answers.send((Answer::new(super::NOTICE_ID, Ok(notice)), slot)).ok();
+        }
+    }
 }
 
 struct Service<H> {
@@ -145,6 +167,19 @@ impl<H: Handler> Rpc for Service<H> {
         let (mut calls, peer, handler) = (request.into_inner(), self.peer, self.handler.clone());
         tokio::spawn(async move {
             let slots = Arc::new(Semaphore::new(CALLS_IN_FLIGHT));
+            let mut notifier = Notifier {
+                notices: handler.notices(),
+                slots: slots.clone(),
+                answers: answers.clone(),
+            };
+            notifier.tell().await;
+            // Dropped with this task, so that the answers end when the calls do.
+            let mut notifying = JoinSet::new();
+            notifying.spawn(async move {
+                while notifier.notices.changed().await.is_ok() {
+                    notifier.tell().await;
+                }
+            });
             while let Ok(Some(Call { id, body })) = calls.message().await {
                 let slot = slots.clone().acquire_owned().await.ok();
                 handler.handle(peer, body, Responder { id, slot, answers: answers.clone() });
