@@ -57,6 +57,15 @@ pub fn take_leading_settings(
     Ok(words.collect())
 }
 
+/// `admin fsck` is the file command `fsck`.
+pub fn resolve_alias(mut words: Vec<OsString>) -> Vec<OsString> {
+    let start = usize::from(words.first().is_some_and(|word| word == "help"));
+    if words.get(start..start + 2).is_some_and(|pair| pair == ["admin", "fsck"]) {
+        words.remove(start);
+    }
+    words
+}
+
 /// `help` is Hadoop's when it is about a file command.
 pub fn is_file_command(words: &[OsString]) -> bool {
     let mut words = words.iter().map(|word| word.to_str().unwrap_or_default());
@@ -112,7 +121,9 @@ fn tree() -> clap::Command {
         .after_help(EXAMPLES)
         .subcommand_required(true)
         .arg_required_else_help(true);
+    let fsck = files::commands().into_iter().filter(|command| command.get_name() == "fsck");
     with_define(root)
+        .mut_subcommand("admin", |admin| admin.subcommands(fsck))
         .subcommands(files::commands().into_iter().map(|it| it.display_order(FILE_COMMANDS_ORDER)))
 }
 

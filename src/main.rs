@@ -40,7 +40,7 @@ fn run(mut words: Vec<OsString>) -> Result<u8> {
         return as_client(hadoop::run(name, words).map(Ok));
     }
     let mut settings = Settings::default();
-    let words = arguments::take_leading_settings(words, &mut settings)?;
+    let words = arguments::resolve_alias(arguments::take_leading_settings(words, &mut settings)?);
     // File commands are the ones that scripts run by the thousand, so they skip clap.
     if arguments::is_file_command(&words) {
         return as_client(files::run(settings, words).map(Ok));

@@ -1,6 +1,6 @@
 //! Looking after a cluster.
 
-use dfs_protocol::wire::{self, NamenodeStatus};
+use dfs_protocol::wire::{self, NamenodeStatus, Trouble};
 use dfs_protocol::{NodeId, Result};
 
 use crate::Client;
@@ -9,6 +9,11 @@ impl Client {
     /// The namenodes, as their leader sees them.
     pub async fn namenodes(&self) -> Result<Vec<NamenodeStatus>> {
         Ok(self.call(wire::ListNamenodes {}).await?.members)
+    }
+
+    /// How many blocks of the whole cluster are at risk. Only the superuser may ask.
+    pub async fn trouble(&self) -> Result<Trouble> {
+        self.call(wire::CountTrouble {}).await
     }
 
     /// Takes a namenode out of its group for good, unless that would leave no majority running.

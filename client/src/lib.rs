@@ -33,6 +33,7 @@ pub mod blocking;
 mod client;
 mod config;
 pub mod fs;
+mod health;
 pub mod jobs;
 mod lock;
 mod namespace;
@@ -46,12 +47,14 @@ pub use attributes::{Acl, XattrMode};
 pub use client::Client;
 pub use config::Config;
 pub use dfs_protocol::wire::{
-    AclEdit, AclEntry, AclKind, Attributes, Caller, DeleteScope, Limit, Move, NamenodeStatus,
-    NewToken, NodeAddress, NodeStatus, RenameMode, Summary, TokenInfo, Xattr,
+    AclEdit, AclEntry, AclKind, Attributes, BlockHealth, Caller, DeleteScope, FileHealth, Limit,
+    Move, NamenodeStatus, NewToken, NodeAddress, NodeStatus, RenameMode, Summary, TokenInfo,
+    Trouble, Xattr,
 };
 pub use dfs_protocol::{
     Context, DfsPath, Error, ErrorKind, Fingerprint, InodeId, NodeId, Result, Settings, settings,
 };
+pub use health::FileCheck;
 pub use lock::Lock;
 pub use namespace::{MkdirOptions, Page, RenameOptions};
 pub use read::{BlockLocation, FileReader, PinnedFile};

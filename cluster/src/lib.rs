@@ -20,6 +20,7 @@
 #![warn(missing_docs)]
 
 mod cluster;
+mod corrupt;
 mod directory;
 mod group;
 mod launch;
@@ -33,6 +34,7 @@ mod throwaway;
 mod undo;
 
 pub use cluster::Cluster;
+pub use corrupt::Damage;
 pub use directory::JOIN_SECRET_FILE;
 pub use options::Options;
 pub use status::{NodeStatus, Role, Status};

@@ -5,6 +5,7 @@
 mod acl;
 pub mod checksum;
 mod error;
+mod health;
 mod ids;
 mod jobs;
 pub mod limits;

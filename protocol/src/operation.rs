@@ -89,6 +89,8 @@ operations! {
     ListNodes => Nodes, REPEATABLE;
     ListNamenodes => Namenodes, REPEATABLE;
     RemoveNamenode => Nothing, REPEATABLE;
+    CheckFiles => CheckedFiles, REPEATABLE;
+    CountTrouble => Trouble, REPEATABLE;
     AcquireLock => Nothing, ONCE;
     GetLockNote => LockNote, REPEATABLE;
     GetCallerTicket => Ticket, REPEATABLE;

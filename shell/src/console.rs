@@ -108,6 +108,10 @@ impl Console {
         self.status.fetch_max(status, Ordering::Relaxed);
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.status.load(Ordering::Relaxed) != 0
+    }
+
     /// Flushes, and gives the exit status.
     pub fn finish(&self) -> u8 {
         self.flush().ok();

@@ -23,7 +23,7 @@ pub async fn run(program: &str, mut args: Vec<OsString>) -> u8 {
         |words: &[OsString]| files::run(Settings::default(), [&options, words].concat());
     match args.first().and_then(|word| word.to_str()) {
         Some("dfs" | "fs") => run_files(&args[1..]).await,
-        Some("getconf" | "dfsadmin") => run_files(&args).await,
+        Some("getconf" | "dfsadmin" | "fsck") => run_files(&args).await,
         Some("version") => print(&format!("dfs {}\n", env!("CARGO_PKG_VERSION"))),
         Some("-h" | "-help" | "--help") => print(&usage(program)),
         other => {
@@ -53,7 +53,8 @@ fn usage(program: &str) -> String {
     format!(
         "Usage: {program} [--config DIR] SUBCOMMAND [OPTIONS]\n\n  \
          dfs, fs    run a file command; `{program} dfs -help` lists them\n  \
-         dfsadmin   set quotas, or wait for the cluster\n  \
+         dfsadmin   set quotas, or report on or wait for the cluster\n  \
+         fsck       say which files are at risk\n  \
          getconf    print a setting\n  \
          version    print the version\n\n\
          Everything else is a command of `dfs` itself: see `dfs --help`.\n"

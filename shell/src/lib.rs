@@ -7,3 +7,4 @@ pub mod files;
 mod format;
 pub mod hadoop;
 pub mod job;
+mod report;

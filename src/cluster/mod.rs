@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use dfs_client::Config;
-use dfs_cluster::{Cluster, NodeStatus, Options, Role, Status};
+use dfs_cluster::{Cluster, Damage, NodeStatus, Options, Role, Status};
 use dfs_protocol::{Context, Error, Result, Settings, settings};
 
 use crate::output;
@@ -53,13 +53,21 @@ pub enum Command {
     /// Let a paused node go on
     #[command(after_help = "Example:\n  dfs cluster resume namenode-1")]
     Resume(Target),
+    /// Damage one replica of a file, as a failing disk would; again, and it damages another
+    #[command(after_help = "Example:\n  dfs cluster corrupt /notes.txt")]
+    Corrupt {
+        /// A file in the cluster
+        path: String,
+        #[command(flatten)]
+        place: Place,
+    },
     /// Remove a throwaway cluster once standard input closes
     #[command(hide = true)]
     Sweep { dir: PathBuf },
 }
 
 #[derive(clap::Args)]
-struct Place {
+pub struct Place {
     /// The cluster's directory [default: that of $DFS_CONFIG if it holds a cluster, or ~/.dfs]
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -118,6 +126,10 @@ impl Command {
             Self::Restart(target) => target.place.cluster()?.restart(&target.node)?,
             Self::Pause(target) => target.place.cluster()?.pause(&target.node)?,
             Self::Resume(target) => target.place.cluster()?.resume(&target.node)?,
+            Self::Corrupt { path, place } => {
+                let Damage { node, replica } = place.cluster()?.corrupt(&path)?;
+                output::print(format_args!("Damaged the replica on {node}: {}", replica.display()))?
+            }
             #[allow(unsafe_code)]
             // SAFETY: so far this process has only parsed its arguments, and has opened nothing.
             Self::Sweep { dir } => unsafe { dfs_cluster::supervised::sweep_after_owner(&dir) }?,

@@ -5,6 +5,7 @@ mod cluster;
 mod gateway;
 mod group;
 pub mod harness;
+mod health;
 mod jobs;
 mod replicas;
 mod sandbox;

@@ -3,6 +3,7 @@
 //! None of it is stored. A new leader starts from the state, and gives everyone a full term.
 
 mod confirm;
+mod health;
 mod housekeeping;
 mod prepare;
 mod proposer;

@@ -93,6 +93,11 @@ pub fn route(
             let group = leader.parts.group.clone();
             task(async move { group.remove(id).await })
         }
+        O::CheckFiles(it) => reply(leader.check_files(state, caller, it)?),
+        O::CountTrouble(_) => {
+            require_superuser(caller, "", "see the cluster's report")?;
+            task(leader.clone().count_trouble())
+        }
         O::GetLockNote(it) => reply(state.lock_note(&it.name)?),
         O::GetCallerTicket(_) => reply(wire::Ticket {
             ticket: state.ticket_key.seal(Grant::Caller(principal.caller), now_ms + TICKET_MS),

@@ -34,6 +34,9 @@ pub struct Block {
     /// Present while a writer has it open. Repair then leaves it alone.
     #[prost(message, optional, tag = 7)]
     pub draft: Option<Draft>,
+    /// Of `strays`, those that have failed a verification. Only reports look at it.
+    #[prost(uint64, repeated, tag = 8)]
+    pub damaged: Vec<u64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -275,6 +278,8 @@ impl Change<'_> {
             block.nodes.retain(|node| !is_gone(node) && !learnt.damaged.contains(node));
             block.add_strays(&[&learnt.damaged[..], &learnt.found].concat());
             block.strays.retain(|node| !is_gone(node));
+            add_new(&mut block.damaged, &learnt.damaged);
+            block.damaged.retain(|node| block.strays.contains(node));
         })
         .map(drop)
     }

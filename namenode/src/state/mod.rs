@@ -11,6 +11,7 @@ mod blocks;
 mod command;
 mod drafts;
 mod edit;
+mod health;
 mod inode;
 mod keys;
 mod names;

@@ -1,13 +1,24 @@
 //! `dfs admin`.
 
 use clap::Subcommand;
-use dfs_client::{Client, Error, ErrorKind, NodeId, Result};
-use serde_json::json;
+use dfs_client::{Client, DfsPath, Error, ErrorKind, NodeId, Result};
 
 use super::Format;
+use crate::report::{self, Report};
 
 #[derive(Subcommand, Debug)]
 pub enum AdminCommand {
+    /// Show the space, the nodes, and how many blocks are at risk
+    Report {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Have every replica below PATH verified now, and what is damaged replaced
+    Scrub {
+        #[arg(default_value = "/")]
+        path: String,
+    },
     /// List the namenodes, and show which one leads
     Namenodes(Format),
     /// Take a namenode out of the group for good. If it is running, it exits
@@ -20,9 +31,12 @@ pub enum AdminCommand {
 impl AdminCommand {
     pub(super) async fn run(self, dfs: &Client) -> Result<String> {
         match self {
+            Self::Report { json: true } => Ok(format!("{:#}\n", Report::fetch(dfs).await?.json())),
+            Self::Report { json: false } => Ok(Report::fetch(dfs).await?.text()),
+            Self::Scrub { path } => scrub(dfs, &DfsPath::parse(&path)?).await,
             Self::Namenodes(format) => list_namenodes(dfs, &format).await,
             Self::RemoveNamenode { namenode } => {
-                let mut members = dfs.namenodes().await?.into_iter();
+                let mut members = report::namenodes(dfs).await?.into_iter();
                 let member =
                     members.find(|it| it.address == namenode || it.id.to_string() == namenode);
                 let cause = "no such namenode; see `dfs admin namenodes`";
@@ -35,21 +49,19 @@ impl AdminCommand {
 }
 
 async fn list_namenodes(dfs: &Client, format: &Format) -> Result<String> {
-    let rows = dfs.namenodes().await?.into_iter().map(|member| {
-        let state = match member {
-            _ if member.leader => "leading",
-            _ if !member.live => "silent",
-            _ if member.voter => "following",
-            _ => "joining",
-        };
-        // One that has always been alone is wherever it has just been reached.
-        let address = match member.address.as_str() {
-            "" => dfs.namenode_addresses().into_iter().next().unwrap_or_default(),
-            recorded => recorded.into(),
-        };
-        let json =
-            json!({"id": member.id, "address": address, "state": state, "voter": member.voter});
-        ([member.id.to_string(), address, state.into()], json)
+    let rows = report::namenodes(dfs).await?.into_iter().map(|member| {
+        let cells =
+            [member.id.to_string(), member.address.clone(), report::state_of(&member).into()];
+        (cells, report::namenode_json(&member))
     });
     Ok(format.render(["ID", "ADDRESS", "STATE"], rows))
+}
+
+async fn scrub(dfs: &Client, path: &DfsPath) -> Result<String> {
+    let (mut files, mut replicas) = (dfs.check_files(path).scrub(), 0);
+    while let Some((_, file)) = files.next().await.transpose()? {
+        let closed = file.blocks.iter().filter(|block| !block.open);
+        replicas += closed.map(|block| block.live.len()).sum::<usize>();
+    }
+    Ok(format!("{replicas} replicas are being verified; `dfs admin fsck` shows what is found\n"))
 }

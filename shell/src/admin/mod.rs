@@ -18,7 +18,7 @@ use crate::format::{Align, Table, utc_text};
 #[derive(Subcommand, Debug)]
 pub enum Command {
     /// Look after the cluster
-    #[command(subcommand, after_help = "Example:\n  dfs admin namenodes")]
+    #[command(subcommand, after_help = "Example:\n  dfs admin report")]
     Admin(cluster::AdminCommand),
     /// Create, list, revoke and print tokens
     #[command(subcommand, after_help = "Example:\n  dfs token create ann --expires 30d")]

@@ -102,8 +102,8 @@ fn choose(
     if let Some(flag) = commands::implied_flag(&word) {
         words.push_front(flag.into());
     }
-    // In Hadoop these two are programs, so the generic options follow their names.
-    if matches!(spec.name, "dfsadmin" | "getconf") {
+    // In Hadoop these are programs, so the generic options follow their names.
+    if matches!(spec.name, "dfsadmin" | "fsck" | "getconf") {
         generic::take_options(&mut words, settings)?;
     }
     Ok((spec, words))
@@ -116,7 +116,8 @@ async fn execute(spec: &'static Spec, settings: Settings, words: VecDeque<String
             return Ok(shell.console.print(help::page(spec))?);
         };
         let outcome = (spec.run)(&shell, &arguments).await;
-        if arguments.has("--json") && !matches!(outcome, Err(Failure::Usage(_))) {
+        let prints_rows = spec.flags.iter().any(|flag| flag.1 == spec::JSON.1);
+        if prints_rows && arguments.has("--json") && !matches!(outcome, Err(Failure::Usage(_))) {
             shell.console.end_json();
         }
         outcome

@@ -113,6 +113,11 @@ impl Job {
 }
 
 impl Leader {
+    /// Whether blocks are waiting for their turn, so that optional work should not be added.
+    pub(super) fn is_repair_behind(&self) -> bool {
+        !self.inbox.lock().blocks.is_empty()
+    }
+
     /// Takes what a heartbeat brought, and queues the orders that follow from it.
     pub async fn take_results(&self, node: NodeId, results: &[OrderResult]) -> Result<()> {
         let (deletes, others): (Vec<&OrderResult>, Vec<_>) =

@@ -9,13 +9,15 @@ use crate::files::paths::Item;
 use crate::files::shell::cluster_of;
 use crate::files::spec::{Effect, Flag, MANY, Spec, Syntax};
 use crate::files::{Arguments, Outcome, Shell, usage};
+use crate::report::Report;
 
 const READY_POLL: Duration = Duration::from_millis(100);
 
 pub const DFSADMIN: Spec = Spec {
     name: "dfsadmin",
-    summary: "Set quotas, or wait for the cluster, as hdfs dfsadmin does.",
+    summary: "Set quotas, or report on or wait for the cluster, as hdfs dfsadmin does.",
     flags: &[
+        Flag("-report", "Show the space, the nodes, and how many blocks are at risk."),
         Flag("-setQuota <names>", "Limit the files and directories in each tree."),
         Flag("-clrQuota", "Lift that limit."),
         Flag("-setSpaceQuota <size>", "Limit each tree's bytes, counting every replica: 50g."),
@@ -43,12 +45,17 @@ pub const GETCONF: Spec = Spec {
 };
 
 async fn dfsadmin(shell: &Shell, args: &Arguments) -> Outcome {
-    let choices = ["-setQuota", "-clrQuota", "-setSpaceQuota", "-clrSpaceQuota", "-safemode"];
+    let choices =
+        ["-setQuota", "-clrQuota", "-setSpaceQuota", "-clrSpaceQuota", "-safemode", "-report"];
     let flag = args.exactly_one_of(&choices)?;
     let value = args.value(flag).unwrap_or_default();
     let quota = match flag {
         "-safemode" if args.operands.is_empty() => return safemode(shell, value).await,
-        "-safemode" => return usage("Too many arguments"),
+        "-report" if args.operands.is_empty() => {
+            let fs = shell.default_file_system()?;
+            return Ok(shell.console.print(Report::fetch(cluster_of(&*fs, "")?).await?.text())?);
+        }
+        "-safemode" | "-report" => return usage("Too many arguments"),
         _ if args.operands.is_empty() => return usage("A directory is needed"),
         "-setQuota" => Some(number::<std::num::NonZeroU64>(value, flag)?.get()),
         "-setSpaceQuota" => Some(settings::parse::size(value).or_else(usage)?),

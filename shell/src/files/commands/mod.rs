@@ -5,6 +5,7 @@ mod administer;
 mod crc;
 mod edit;
 mod find;
+mod fsck;
 mod inspect;
 mod list;
 mod measure;
@@ -20,7 +21,7 @@ mod xattr;
 use super::help;
 use super::spec::Spec;
 
-static CURRENT: [Spec; 44] = [
+static CURRENT: [Spec; 45] = [
     streams::APPEND_TO_FILE,
     read::CAT,
     inspect::CHECKSUM,
@@ -37,6 +38,7 @@ static CURRENT: [Spec; 44] = [
     measure::DU,
     remove::EXPUNGE,
     find::FIND,
+    fsck::FSCK,
     transfer::GET,
     administer::GETCONF,
     acl::GETFACL,

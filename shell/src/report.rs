@@ -1,0 +1,134 @@
+//! The state of a cluster, for `dfs admin report` and `hdfs dfsadmin -report`. The text keeps
+//! Hadoop's labels, which scripts look for.
+
+use dfs_client::{Client, NamenodeStatus, NodeStatus, Result, Trouble};
+use serde_json::{Value, json};
+
+use crate::format::Sizes;
+
+pub struct Report {
+    namenodes: Vec<NamenodeStatus>,
+    datanodes: Vec<NodeStatus>,
+    trouble: Trouble,
+}
+
+/// In bytes.
+#[derive(Default)]
+struct Space {
+    capacity: u64,
+    used: u64,
+    remaining: u64,
+}
+
+impl Space {
+    fn of<'a>(nodes: impl IntoIterator<Item = &'a NodeStatus>) -> Self {
+        nodes.into_iter().fold(Self::default(), |sum, node| {
+            let usage = node.usage.unwrap_or_default();
+            Self {
+                capacity: sum.capacity.saturating_add(usage.capacity),
+                used: sum.used.saturating_add(node.used),
+                remaining: sum.remaining.saturating_add(usage.available),
+            }
+        })
+    }
+
+    fn text(&self) -> String {
+        let rows = [
+            ("Configured Capacity", self.capacity),
+            ("DFS Used", self.used),
+            ("DFS Remaining", self.remaining),
+        ];
+        rows.map(|(label, bytes)| format!("{label}: {bytes} ({})\n", Sizes::Human.show(bytes)))
+            .concat()
+    }
+
+    fn add_to(&self, mut object: Value) -> Value {
+        object["capacity"] = self.capacity.into();
+        object["used"] = self.used.into();
+        object["remaining"] = self.remaining.into();
+        object
+    }
+}
+
+impl Report {
+    pub async fn fetch(dfs: &Client) -> Result<Self> {
+        let (trouble, namenodes) = (dfs.trouble().await?, namenodes(dfs).await?);
+        Ok(Self { namenodes, datanodes: dfs.datanodes().await?, trouble })
+    }
+
+    fn live_space(&self) -> Space {
+        Space::of(self.datanodes.iter().filter(|node| node.live))
+    }
+
+    pub fn json(&self) -> Value {
+        let datanode = |status: &NodeStatus| {
+            let node = status.node.clone().unwrap_or_default();
+            Space::of([status]).add_to(json!({
+                "id": node.id, "address": node.address, "live": status.live,
+                "replicas": status.replicas,
+            }))
+        };
+        let mut object = self.live_space().add_to(trouble_json(self.trouble));
+        object["namenodes"] = self.namenodes.iter().map(namenode_json).collect();
+        object["datanodes"] = self.datanodes.iter().map(datanode).collect();
+        object
+    }
+
+    pub fn text(&self) -> String {
+        let Trouble { missing_blocks, under_replicated_blocks, corrupt_replicas } = self.trouble;
+        let mut text = self.live_space().text();
+        text += &format!(
+            "Under replicated blocks: {under_replicated_blocks}\nCorrupt replicas: {corrupt_replicas}\nMissing blocks: {missing_blocks}\n"
+        );
+        if missing_blocks + under_replicated_blocks + corrupt_replicas > 0 {
+            text += "`dfs admin fsck` names the files.\n";
+        }
+        text += &format!("\nNamenodes ({}):\n", self.namenodes.len());
+        for member in &self.namenodes {
+            text += &format!("{} (namenode {}): {}\n", member.address, member.id, state_of(member));
+        }
+        let (live, dead): (Vec<_>, Vec<_>) = self.datanodes.iter().partition(|node| node.live);
+        for (label, nodes) in [("Live", live), ("Dead", dead)] {
+            if label == "Live" || !nodes.is_empty() {
+                text += &format!("\n{label} datanodes ({}):\n", nodes.len());
+            }
+            for status in nodes {
+                let (node, space) = (status.node.clone().unwrap_or_default(), Space::of([status]));
+                text +=
+                    &format!("\nName: {} (datanode {})\n{}", node.address, node.id, space.text());
+                text += &format!("Num of Blocks: {}\n", status.replicas);
+            }
+        }
+        text
+    }
+}
+
+pub fn trouble_json(trouble: Trouble) -> Value {
+    json!({
+        "missing_blocks": trouble.missing_blocks,
+        "under_replicated_blocks": trouble.under_replicated_blocks,
+        "corrupt_replicas": trouble.corrupt_replicas,
+    })
+}
+
+/// The members. One that has always been alone is wherever it has just been reached.
+pub async fn namenodes(dfs: &Client) -> Result<Vec<NamenodeStatus>> {
+    let mut members = dfs.namenodes().await?;
+    for member in members.iter_mut().filter(|member| member.address.is_empty()) {
+        member.address = dfs.namenode_addresses().into_iter().next().unwrap_or_default();
+    }
+    Ok(members)
+}
+
+pub fn state_of(member: &NamenodeStatus) -> &'static str {
+    match member {
+        _ if member.leader => "leading",
+        _ if !member.live => "silent",
+        _ if member.voter => "following",
+        _ => "joining",
+    }
+}
+
+pub fn namenode_json(member: &NamenodeStatus) -> Value {
+    json!({"id": member.id, "address": member.address, "state": state_of(member), "voter": member.voter})
+}
