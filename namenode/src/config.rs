@@ -11,6 +11,8 @@ pub struct Config {
     pub heartbeat: Duration,
     pub stale_after: Duration,
     pub dead_after: Duration,
+    pub scrub_period: Duration,
+    pub scrub_rate: u64,
     pub trash_interval: Duration,
     pub checkpoint_bytes: u64,
     pub cache_bytes: u64,
@@ -28,6 +30,8 @@ impl Config {
             heartbeat,
             stale_after,
             dead_after: given.get(&settings::DEAD_AFTER).max(stale_after),
+            scrub_period: given.get(&settings::SCRUB_PERIOD),
+            scrub_rate: given.get(&settings::SCRUB_RATE),
             trash_interval: given.get(&settings::TRASH_INTERVAL),
             checkpoint_bytes: given.get(&settings::CHECKPOINT_BYTES),
             // sled panics with less than a byte for each of its shards.

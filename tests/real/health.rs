@@ -101,3 +101,15 @@ fn a_scrub_replaces_damaged_replicas_and_keeps_the_last() {
     );
     assert!(std::fs::exists(only.trim_end().rsplit(": ").next().unwrap()).unwrap());
 }
+
+#[test]
+fn the_scheduled_scrub_finds_damage_that_nobody_reads() {
+    let cluster = TestCluster::with(quick().set("dfs.datanode.scan.period.hours", "1s"));
+    let data = noise(3, 50_000);
+    cluster.dfs(["-put", "-", "/file"]).stdin(&*data).succeeds();
+    for _ in 0..2 {
+        let replica = cluster.corrupt("/file").unwrap().replica;
+        eventually("it is mended", || std::fs::read(&replica).unwrap() == data);
+        cluster.restart("namenode-1").unwrap();
+    }
+}

@@ -10,6 +10,7 @@ mod proposer;
 mod repair;
 mod reports;
 mod roster;
+mod scrub;
 mod trash;
 
 use std::collections::HashMap;
@@ -104,6 +105,7 @@ impl Leader {
             leader.keep_reclaiming(),
             leader.keep_lapsing(),
             leader.keep_repairing(),
+            leader.keep_scrubbing(),
             leader.keep_emptying_trash()
         )?;
         Ok(())

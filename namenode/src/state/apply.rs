@@ -96,6 +96,7 @@ impl Change<'_> {
             Chore::AddNode(_) => return Ok(encoded(self.count(|it| it.node += 1)?.node)),
             Chore::SetAddress(node) => self.set_address(node),
             Chore::Amend(amendment) => self.amend(amendment),
+            Chore::NoteScrub(scrub) => self.note_scrub(scrub),
             Chore::Lapse(key) => self.lapse(key),
         }
         .map(encoded)

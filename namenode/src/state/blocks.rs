@@ -102,6 +102,11 @@ impl BlockSweep {
         Self { prefix: keys::replicas(node), after: keys::replicas(node) }
     }
 
+    /// The rest of such a pass.
+    pub fn of_node_after(node: NodeId, block: BlockId) -> Self {
+        Self { prefix: keys::replicas(node), after: keys::replica(node, block) }
+    }
+
     /// Empty at the end.
     pub fn next_page(&mut self, state: &State) -> Result<Vec<BlockId>> {
         let rows = state.table.scan_after(self.prefix.clone(), &self.after)?;

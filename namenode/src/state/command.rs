@@ -31,7 +31,7 @@ pub struct Command {
     #[prost(bytes = "bytes", tag = 7)]
     pub secret_hash: Bytes,
     /// Present instead of a request, for the namenode's own work.
-    #[prost(oneof = "Chore", tags = "8, 9, 10, 11, 12, 13, 14, 15")]
+    #[prost(oneof = "Chore", tags = "8, 9, 10, 11, 12, 13, 14, 15, 20")]
     pub chore: Option<Chore>,
 }
 
@@ -78,6 +78,21 @@ pub enum Chore {
     /// Removes the token or grant that has this key, if it has lapsed.
     #[prost(bytes = "bytes", tag = 15)]
     Lapse(Bytes),
+    #[prost(message, tag = 20)]
+    NoteScrub(Scrub),
+}
+
+/// How far the scheduled verification of one datanode has come.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Scrub {
+    #[prost(uint64, tag = 1)]
+    pub node: u64,
+    /// Of the latest pass.
+    #[prost(uint64, tag = 2)]
+    pub began_ms: u64,
+    /// The last block that the pass has reached. Absent once it is over.
+    #[prost(message, optional, tag = 3)]
+    pub after: Option<BlockId>,
 }
 
 /// What was learnt about a block's replicas. It is ignored if a writer has opened the block since.

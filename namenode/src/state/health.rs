@@ -1,16 +1,27 @@
-//! The blocks of a directory's files, a page at a time, for `fsck`.
+//! What checks need: the blocks of a directory's files, a page at a time, and the scrubs' progress.
 
 use dfs_protocol::wire::{BlockHealth, Caller, CheckFiles, CheckPlace, CheckedFiles, FileHealth};
-use dfs_protocol::{BlockId, EXECUTE, READ, Result};
+use dfs_protocol::{BlockId, EXECUTE, NodeId, READ, Result};
 
 use super::access::require;
 use super::inode::Inode;
-use super::{Block, State, keys};
+use super::{Block, Change, Scrub, State, keys};
 
 /// Entries and blocks in one page.
 const PAGE: usize = 512;
 
+impl Change<'_> {
+    pub(super) fn note_scrub(&mut self, scrub: &Scrub) -> Result<()> {
+        self.state.table.put(keys::scrub(NodeId(scrub.node)), scrub);
+        Ok(())
+    }
+}
+
 impl State {
+    pub fn scrub(&self, node: NodeId) -> Result<Option<Scrub>> {
+        self.table.get(&keys::scrub(node))
+    }
+
     /// It shows no more than a listing does, besides which nodes hold the blocks.
     pub fn check_files(
         &self,

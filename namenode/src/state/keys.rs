@@ -133,6 +133,11 @@ pub fn datanode(node: NodeId) -> Key {
     key(b'D', &[node.0], &[])
 }
 
+/// A `Scrub`.
+pub fn scrub(node: NodeId) -> Key {
+    key(b'v', &[node.0], &[])
+}
+
 pub fn graves() -> Key {
     key(b'G', &[], &[])
 }

@@ -34,7 +34,7 @@ use sled::IVec;
 
 pub use self::access::{NODE_USER, check_name, denied, require_superuser};
 pub use self::blocks::{Block, BlockSweep, TICKET_MS};
-pub use self::command::{Amendment, Chore, Command, Effect, Placement};
+pub use self::command::{Amendment, Chore, Command, Effect, Placement, Scrub};
 use self::edit::QuotaWatch;
 pub use self::sessions::{session_digest, session_expired};
 pub use self::subtree::SubtreeCheck;

@@ -191,3 +191,49 @@ async fn only_replicas_of_blocks_that_this_history_dropped_are_garbage() {
     let orders = node.beat(vec![]).await.into_iter().map(|it| (it.kind(), it.block.unwrap().id));
     assert_eq!(orders.collect::<Vec<_>>(), [(OrderKind::Delete, Some(dropped))]);
 }
+
+#[tokio::test]
+async fn blocks_with_the_fewest_copies_are_repaired_first() {
+    // With no ticks, repair moves only when a heartbeat brings a result.
+    let mut fixture = Fixture::start(&["dfs.heartbeat.interval=1h"]).await;
+    let mut nodes = Vec::from(fixture.datanodes::<2>().await);
+    fixture.root.write(create("/two", 2), 300 * BLOCK).await.unwrap();
+    fixture.root.write(create("/one", 1), 5 * BLOCK).await.unwrap();
+    for path in ["/two", "/one"] {
+        fixture.root.ok(wire::SetReplication { path: path.into(), replication: 3 }).await;
+    }
+    let urgent: Vec<_> = fixture.root.blocks("/one").await.iter().map(|it| it.id).collect();
+    // A new leader finds them all by a sweep, which meets the urgent ones last.
+    fixture.stop().await;
+    fixture.resume().await.unwrap();
+    for node in &nodes {
+        node.register().await;
+    }
+    nodes.extend(fixture.datanodes::<1>().await);
+    let mut copied = Vec::new();
+    until(async || {
+        let orders = nodes[2].beat(vec![wire::OrderResult::default()]).await;
+        copied.extend(orders.into_iter().map(|it| it.block.unwrap().id));
+        copied.len() > urgent.len()
+    })
+    .await;
+    assert_eq!(copied[..urgent.len()], urgent);
+}
+
+#[tokio::test]
+async fn a_scrub_waits_for_what_a_large_block_has_cost() {
+    let slow =
+        ["dfs.datanode.scan.period.hours=20ms", "dfs.block.scanner.volume.bytes.per.second=1"];
+    let fixture = Fixture::start(&[QUICK, slow].concat()).await;
+    let [node] = fixture.datanodes().await;
+    fixture.root.write(create("/f", 1), 3 * BLOCK).await.unwrap();
+    let mut verified = BTreeSet::new();
+    let mut rounds = 0;
+    until(async || {
+        verified.extend(node.beat(vec![]).await.into_iter().map(|it| it.block.unwrap().id));
+        rounds += usize::from(!verified.is_empty());
+        rounds == 50
+    })
+    .await;
+    assert_eq!(verified.len(), 1);
+}

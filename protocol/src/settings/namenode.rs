@@ -13,6 +13,10 @@ section! {
         "How long a datanode is silent before it is no longer used; at least three heartbeats.";
     DEAD_AFTER: Duration = "dfs.namenode.dead.datanode.interval", "20s", parse::millis, [],
         "How long a datanode is silent before its blocks are copied elsewhere.";
+    SCRUB_PERIOD: Duration = "dfs.datanode.scan.period.hours", "168h", parse::period_in_hours, [],
+        "How often the namenode has each datanode verify all of its replicas; a bare number is hours.";
+    SCRUB_RATE: u64 = "dfs.block.scanner.volume.bytes.per.second", "16m", parse::size, [],
+        "How many bytes a second each datanode is asked to verify then; 0 turns scheduled scrubs off.";
     CHECKPOINT_BYTES: u64 = "dfs.namenode.checkpoint.size", "32m", parse::size, [],
         "How much log calls for a checkpoint, unless the last checkpoint was larger.";
     METADATA_CACHE: u64 = "dfs.namenode.cache.size", "128m", parse::size, [],

@@ -57,9 +57,16 @@ pub fn millis(text: &str) -> Result<Duration, String> {
 
 /// As [`seconds`], for a period, which cannot be zero.
 pub fn period(text: &str) -> Result<Duration, String> {
-    Some(seconds(text)?)
-        .filter(|time| !time.is_zero())
-        .ok_or_else(|| "expected a time above 0".into())
+    above_zero(seconds(text)?)
+}
+
+/// As [`period`], where a bare number is hours.
+pub fn period_in_hours(text: &str) -> Result<Duration, String> {
+    above_zero(duration(text, "h")?)
+}
+
+fn above_zero(time: Duration) -> Result<Duration, String> {
+    Some(time).filter(|time| !time.is_zero()).ok_or_else(|| "expected a time above 0".into())
 }
 
 fn duration(text: &str, bare_unit: &str) -> Result<Duration, String> {

@@ -4,14 +4,17 @@
 //! plans again. A job is dropped if a writer opens its block. Jobs are bounded in number and bytes;
 //! the blocks behind them wait in the inbox, or in the state until a sweep reaches them.
 
+mod inbox;
 mod plan;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use dfs_protocol::wire::{LocatedBlock, Order, OrderKind, OrderOutcome, OrderResult};
 use dfs_protocol::{BlockId, NodeId, Result, now_ms};
 
+pub use self::inbox::Inbox;
+use self::inbox::Next;
 use self::plan::{Findings, Step, next_step};
 use super::Leader;
 use super::roster::{Health, ORDER_PATIENCE};
@@ -19,7 +22,6 @@ use crate::state::{Amendment, Block, BlockSweep, Chore, State};
 
 const JOBS_PER_NODE: usize = 256;
 const BYTES_PER_NODE: u64 = 256 << 20;
-const INBOX_BLOCKS: usize = 1 << 20;
 /// Blocks looked at in one round, which is one hold of the state.
 const ROUND_BLOCKS: usize = 256;
 /// The slowest that a datanode is expected to verify or copy.
@@ -27,33 +29,9 @@ const BYTES_PER_SECOND: u64 = 2 << 20;
 /// Heartbeats after which what failed is tried again.
 const RETRY_PATIENCE: u32 = 5;
 
-/// Blocks to look at.
-#[derive(Default)]
-pub struct Inbox {
-    /// Each with a node whose replica is in doubt, if there is one.
-    blocks: VecDeque<(BlockId, Option<NodeId>)>,
-    /// When to look again at every block that may need work.
-    sweep_at: Option<Instant>,
-}
-
-impl Inbox {
-    pub fn examine(&mut self, block: BlockId, suspect: Option<NodeId>) {
-        if self.blocks.len() < INBOX_BLOCKS {
-            self.blocks.push_back((block, suspect));
-        } else {
-            self.sweep_by(Instant::now());
-        }
-    }
-
-    pub fn sweep_by(&mut self, time: Instant) {
-        self.sweep_at = Some(self.sweep_at.map_or(time, |planned| planned.min(time)));
-    }
-}
-
 #[derive(Default)]
 pub struct Repair {
     jobs: HashMap<BlockId, Job>,
-    sweeps: Vec<BlockSweep>,
     dead: Vec<NodeId>,
     /// The lengths of the jobs' blocks.
     bytes: u64,
@@ -115,7 +93,7 @@ impl Job {
 impl Leader {
     /// Whether blocks are waiting for their turn, so that optional work should not be added.
     pub(super) fn is_repair_behind(&self) -> bool {
-        !self.inbox.lock().blocks.is_empty()
+        self.inbox.lock().cases() > 0
     }
 
     /// Takes what a heartbeat brought, and queues the orders that follow from it.
@@ -127,7 +105,7 @@ impl Leader {
                 (result.block.unwrap_or_default(), dfs_protocol::Generation(result.generation));
             self.roster.lock().confirm_delete(node, block, generation);
         }
-        if others.is_empty() && self.inbox.lock().blocks.is_empty() {
+        if others.is_empty() && self.inbox.lock().cases() == 0 {
             return Ok(());
         }
         let mut repair = self.repair.lock().await;
@@ -139,7 +117,11 @@ impl Leader {
             }
         }
         self.advance_all(&mut repair, ready).await?;
-        self.admit(&mut repair).map(drop)
+        // A round may be spent on finding blocks, and the next one on starting their jobs.
+        if self.admit(&mut repair)? {
+            self.admit(&mut repair)?;
+        }
+        Ok(())
     }
 
     pub(super) async fn keep_repairing(&self) -> Result<()> {
@@ -173,7 +155,7 @@ impl Leader {
         drop(roster);
         for node in dead.iter().filter(|node| !repair.dead.contains(node)) {
             tracing::warn!(%node, "a datanode is silent; its blocks are being copied elsewhere");
-            repair.sweeps.push(BlockSweep::of_node(*node));
+            self.inbox.lock().sweep(&BlockSweep::of_node(*node));
         }
         repair.dead = dead;
         overdue
@@ -182,7 +164,9 @@ impl Leader {
     /// Starts jobs for one round of blocks. Returns whether there is room and reason for another.
     fn admit(&self, repair: &mut Repair) -> Result<bool> {
         let now = Instant::now();
-        let nodes = self.roster.lock().having(Health::Live, now).count();
+        let live: Vec<_> = self.roster.lock().having(Health::Live, now).collect();
+        let nodes = live.len();
+        self.inbox.lock().sweep_if_due(&repair.dead, now);
         let state = self.parts.storage.read();
         for _ in 0..ROUND_BLOCKS {
             if repair.jobs.len() >= nodes * JOBS_PER_NODE
@@ -190,8 +174,10 @@ impl Leader {
             {
                 return Ok(false);
             }
-            let Some((id, suspect)) = self.next_block(repair, &state, now)? else {
-                return Ok(false);
+            let (id, suspect) = match self.inbox.lock().next(&state, &live)? {
+                Next::Case(case) => case,
+                Next::Pause => return Ok(true),
+                Next::Nothing => return Ok(false),
             };
             if let Some(job) = repair.jobs.get_mut(&id) {
                 job.findings.suspects.extend(
@@ -215,26 +201,6 @@ impl Leader {
             }
         }
         Ok(true)
-    }
-
-    fn next_block(
-        &self,
-        repair: &mut Repair,
-        state: &State,
-        now: Instant,
-    ) -> Result<Option<(BlockId, Option<NodeId>)>> {
-        let mut inbox = self.inbox.lock();
-        while inbox.blocks.is_empty() {
-            inbox.blocks.shrink_to(ROUND_BLOCKS);
-            if repair.sweeps.is_empty() && inbox.sweep_at.take_if(|time| *time <= now).is_some() {
-                repair.sweeps.push(BlockSweep::unsettled());
-                repair.sweeps.extend(repair.dead.iter().copied().map(BlockSweep::of_node));
-            }
-            let Some(mut sweep) = repair.sweeps.pop() else { break };
-            inbox.blocks.extend(sweep.next_page(state)?.into_iter().map(|id| (id, None)));
-            repair.sweeps.extend((!inbox.blocks.is_empty()).then_some(sweep));
-        }
-        Ok(inbox.blocks.pop_front())
     }
 
     /// Advances jobs until each waits for a datanode or is over.
