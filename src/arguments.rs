@@ -32,8 +32,10 @@ pub enum Command {
     Init(servers::Init),
     #[command(flatten)]
     Server(servers::Command),
+    #[command(subcommand)]
+    Admin(crate::backup::Admin),
     #[command(flatten)]
-    Admin(dfs_shell::admin::Command),
+    Access(dfs_shell::admin::Command),
     Bench(dfs_shell::bench::Command),
     /// Print a script that completes commands in a shell
     #[command(after_help = "Example:\n  source <(dfs completions bash)")]

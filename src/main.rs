@@ -1,6 +1,7 @@
 //! The `dfs` binary: arguments and wiring. The crates that it calls do the work.
 
 mod arguments;
+mod backup;
 mod cluster;
 mod output;
 mod quickstart;
@@ -60,7 +61,8 @@ fn run(mut words: Vec<OsString>) -> Result<u8> {
         Command::Init(command) => command.run(&settings).map(|()| 0),
         Command::Server(command) => command.run(settings),
         Command::Job(command) => as_client(command.run(settings)),
-        Command::Admin(command) => as_client(command.run(settings)).map(|()| 0),
+        Command::Admin(command) => command.run(settings),
+        Command::Access(command) => as_client(command.run(settings)).map(|()| 0),
         Command::Bench(command) => as_client(command.run(settings)).map(|()| 0),
         Command::Completions { shell } => arguments::print_completions(shell).map(|()| 0),
     }

@@ -16,6 +16,11 @@ impl Client {
         self.call(wire::CountTrouble {}).await
     }
 
+    /// Lets replicas be deleted and files be appended to again, after a restore.
+    pub async fn accept_restore(&self) -> Result<()> {
+        self.call(wire::AcceptRestore {}).await.map(drop)
+    }
+
     /// Takes a namenode out of its group for good, unless that would leave no majority running.
     pub async fn remove_namenode(&self, id: NodeId) -> Result<()> {
         self.call(wire::RemoveNamenode { id: id.0 }).await.map(drop)

@@ -12,6 +12,7 @@ use tokio::sync::{Notify, mpsc};
 
 use crate::orders::Queues;
 use crate::store::{SHARDS, Store};
+use crate::witness::Witness;
 use crate::{Node, blocking};
 
 const RETRY_WINDOW: Duration = Duration::from_secs(10);
@@ -33,6 +34,7 @@ pub fn advertised(advertise: Option<String>, listening: SocketAddr) -> String {
 pub struct Agent {
     link: NamenodeLink,
     store: Arc<Store>,
+    witness: Witness,
     address: String,
     reserved_space: u64,
     heartbeat_interval: Duration,
@@ -48,10 +50,12 @@ impl Agent {
         settings: &Settings,
         address: String,
         store: Arc<Store>,
+        witness: Witness,
     ) -> Result<Self> {
         Ok(Self {
             link: NamenodeLink::new(namenodes, trust, RETRY_WINDOW)?.patient(),
             store,
+            witness,
             address,
             reserved_space: settings.get(&settings::RESERVED_SPACE),
             heartbeat_interval: settings.get(&settings::HEARTBEAT_INTERVAL),
@@ -68,6 +72,7 @@ impl Agent {
                 .call(wire::Register {
                     address: self.address.clone(),
                     usage: Some(self.usage().await),
+                    seen: self.witness.seen(),
                 })
                 .await
             {
@@ -106,7 +111,8 @@ impl Agent {
             // Results that are lost here cost only time: their orders are given again.
             match self.link.call(wire::Heartbeat { usage: Some(self.usage().await), results }).await
             {
-                Ok(wire::Orders { orders }) => {
+                Ok(wire::Orders { orders, position }) => {
+                    self.witness.note(position.unwrap_or_default());
                     if !orders.is_empty() {
                         pause = SHORTEST_GAP;
                     }

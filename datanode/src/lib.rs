@@ -10,6 +10,7 @@ mod pipeline;
 mod serve;
 mod short_circuit;
 mod store;
+mod witness;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -69,11 +70,11 @@ impl Datanode {
             )?;
             let opening = move || {
                 let store = Arc::new(Store::open(&dir)?);
-                Ok((Journal::open(&store)?, store))
+                Ok((Journal::open(&store)?, store, witness::Witness::open(&dir)))
             };
-            let (journal, store) = blocking(opening).await?;
+            let (journal, store, witness) = blocking(opening).await?;
             let address = agent::advertised(advertise, listener.local_address());
-            let agent = Agent::new(&namenodes, &trust, &settings, address, store.clone())?;
+            let agent = Agent::new(&namenodes, &trust, &settings, address, store.clone(), witness)?;
             let (ticket_key, address) = agent.register().await?;
             let node =
                 Arc::new(Node { id, store, journal, ticket_key, dialer: Dialer::new(&trust)? });

@@ -77,7 +77,7 @@ pub(crate) fn finish_truth(dir: &Path) -> Result<()> {
     sync_dir(dir)
 }
 
-fn check_unused(dir: &Path) -> Result<()> {
+pub(crate) fn check_unused(dir: &Path) -> Result<()> {
     let was_interrupted = Layout::unfinished(dir).truth().exists();
     let cause = if is_initialized(dir) {
         "this directory already holds a cluster; start its namenode, or choose another".into()

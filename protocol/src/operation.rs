@@ -91,6 +91,8 @@ operations! {
     RemoveNamenode => Nothing, REPEATABLE;
     CheckFiles => CheckedFiles, REPEATABLE;
     CountTrouble => Trouble, REPEATABLE;
+    ReadBackup => BackupPiece, REPEATABLE;
+    AcceptRestore => Nothing, REPEATABLE;
     AcquireLock => Nothing, ONCE;
     GetLockNote => LockNote, REPEATABLE;
     GetCallerTicket => Ticket, REPEATABLE;

@@ -69,19 +69,24 @@ impl Report {
             }))
         };
         let mut object = self.live_space().add_to(trouble_json(self.trouble));
+        object["restore_awaits_acceptance"] = self.trouble.braked.into();
         object["namenodes"] = self.namenodes.iter().map(namenode_json).collect();
         object["datanodes"] = self.datanodes.iter().map(datanode).collect();
         object
     }
 
     pub fn text(&self) -> String {
-        let Trouble { missing_blocks, under_replicated_blocks, corrupt_replicas } = self.trouble;
+        let Trouble { missing_blocks, under_replicated_blocks, corrupt_replicas, braked } =
+            self.trouble;
         let mut text = self.live_space().text();
         text += &format!(
             "Under replicated blocks: {under_replicated_blocks}\nCorrupt replicas: {corrupt_replicas}\nMissing blocks: {missing_blocks}\n"
         );
         if missing_blocks + under_replicated_blocks + corrupt_replicas > 0 {
             text += "`dfs admin fsck` names the files.\n";
+        }
+        if braked {
+            text += "The namespace was restored: nothing is deleted until `dfs admin accept-restore`.\n";
         }
         text += &format!("\nNamenodes ({}):\n", self.namenodes.len());
         for member in &self.namenodes {

@@ -1,5 +1,6 @@
 //! Tests on real processes. They share one binary, since each further one is slow to link.
 
+mod backup;
 mod client;
 mod cluster;
 mod gateway;

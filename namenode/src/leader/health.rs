@@ -36,7 +36,8 @@ impl Leader {
     pub async fn count_trouble(self: Arc<Self>) -> Result<Trouble> {
         let silent = self.roster.lock().silent(Instant::now());
         blocking(move || {
-            let mut trouble = Trouble::default();
+            let braked = self.parts.storage.read().is_braked()?;
+            let mut trouble = Trouble { braked, ..Trouble::default() };
             for node in std::iter::once(None).chain(silent.iter().copied().map(Some)) {
                 let of_node = |node| BlockSweep::of_node(NodeId(node));
                 let mut sweep = node.map_or_else(BlockSweep::unsettled, of_node);

@@ -2,6 +2,7 @@
 //!
 //! None of it is stored. A new leader starts from the state, and gives everyone a full term.
 
+mod backup;
 mod confirm;
 mod health;
 mod housekeeping;

@@ -66,6 +66,10 @@ impl Leader {
                     ..wish_for(status, preferred)
                 })
             }
+            O::Append(it) if state.is_braked()? => {
+                let cause = format!("the namespace was restored; {}", super::backup::BRAKED);
+                return Err(Error::new(ErrorKind::PermissionDenied, &it.path, cause));
+            }
             O::Append(_) => {
                 let silent = self.roster.lock().silent(Instant::now());
                 command.placement = Some(Placement { silent, ..Placement::default() });

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use dfs_protocol::wire::{
-    BlockReport, Heartbeat, LocatedBlock, NodeAddress, NodeStatus, Nodes, Orders, Register,
-    Registered, ReportedReplica,
+    BlockReport, Heartbeat, LocatedBlock, NodeAddress, NodeStatus, Nodes, OrderKind, Orders,
+    Register, Registered, ReportedReplica,
 };
 use dfs_protocol::{BlockId, Error, ErrorKind, Generation, NodeId, Result};
 
@@ -50,6 +50,7 @@ impl Leader {
         if !has_port || address.len() > ADDRESS_BYTES {
             return Err(Error::invalid("", "a datanode's address is HOST:PORT"));
         }
+        self.check_history(node, request.seen).await?;
         let recorded = self.parts.storage.read().datanode(node)?;
         if recorded.is_none_or(|recorded| recorded.address != address) {
             self.do_chore(Chore::SetAddress(NodeAddress { id: node.0, address: address.clone() }))
@@ -70,7 +71,13 @@ impl Leader {
             self.inbox.lock().sweep_by(Instant::now());
         }
         self.take_results(node, &request.results).await?;
-        Ok(Orders { orders: self.roster.lock().take_orders(node, Instant::now()) })
+        let state = self.parts.storage.read();
+        let mut orders = self.roster.lock().take_orders(node, Instant::now());
+        if state.is_braked()? {
+            // They count as lost, and so are given again.
+            orders.retain(|order| order.kind() != OrderKind::Delete);
+        }
+        Ok(Orders { orders, position: Some(state.position()?) })
     }
 
     pub fn list_nodes(&self, state: &State) -> Result<Nodes> {

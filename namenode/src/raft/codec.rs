@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dfs_protocol::{Error, Result};
+use dfs_protocol::{Error, NodeId, Result};
 use openraft::impls::leader_id_adv::LeaderId;
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, VoteOf};
 use openraft::{BasicNode, EntryPayload, Membership, StoredMembership};
@@ -109,6 +109,12 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// At `index`, in a group that has only ever had `member`.
+    pub fn alone(member: NodeId, index: u64) -> Self {
+        let applied = Some(EntryId { term: 0, leader: member.0, index });
+        Self { applied, members_since: applied, members: Some(Members::only(member.0)) }
+    }
+
     /// The index of the first entry that is not applied.
     pub fn next_index(&self) -> u64 {
         self.applied.map_or(0, |id| id.index + 1)

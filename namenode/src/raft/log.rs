@@ -19,7 +19,8 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use super::Types;
-use super::codec::{EntryId, Members, Record, Vote};
+use super::codec::{Commands, EntryId, Members, Record, Vote};
+use crate::state::Command;
 
 const FORMAT: Format = Format { name: "raft-log", version: 1 };
 /// The newest entries stay in memory, since they are read back at once to be applied.
@@ -80,17 +81,27 @@ impl Log {
     pub fn create(dir: &Path, founder: NodeId) -> Result<()> {
         let entry = Some(EntryId { term: 0, leader: founder.0, index: 0 });
         let record = Record { entry, members: Some(Members::only(founder.0)), ..Record::default() };
-        Self::create_with(dir, &record)
+        Self::create_with(dir, &[record])
     }
 
     /// Starts the log of a new member, whose checkpoint ends at `last`.
     pub fn create_after(dir: &Path, last: EntryId) -> Result<()> {
-        Self::create_with(dir, &Record { purged: Some(last), ..Record::default() })
+        Self::create_with(dir, &[Record { purged: Some(last), ..Record::default() }])
     }
 
-    fn create_with(dir: &Path, record: &Record) -> Result<()> {
+    /// Starts the log of a group of one, whose checkpoint ends at `index`, with one command.
+    pub fn create_restored(dir: &Path, member: NodeId, index: u64, first: Command) -> Result<()> {
+        let id = |index| Some(EntryId { term: 0, leader: member.0, index });
+        let commands = Commands { list: vec![first] }.encode_to_vec();
+        let entry = Record { entry: id(index + 1), commands, ..Record::default() };
+        Self::create_with(dir, &[Record { purged: id(index), ..Record::default() }, entry])
+    }
+
+    fn create_with(dir: &Path, first: &[Record]) -> Result<()> {
         let mut records = RecordLog::create(dir, FORMAT)?;
-        records.append(&record.encode_to_vec())?;
+        for record in first {
+            records.append(&record.encode_to_vec())?;
+        }
         records.sync()
     }
 

@@ -114,10 +114,12 @@ impl Group {
     }
 
     async fn greet(&self, address: &str) -> Result<Welcome> {
+        let term = self.raft.server_metrics().borrow_watched().vote.leader_id.term;
         let greeting = Greeting {
             address: self.peers.own_address.clone(),
             dialled: address.into(),
-            is_new: self.raft.server_metrics().borrow_watched().vote.leader_id.term == 0,
+            // A restored namenode is in term 0 too, and has a history of its own.
+            is_new: term == 0 && self.member(self.peers.own_id).is_none(),
         };
         let mut line = self.peers.line_to(address);
         let welcome: Welcome = line.call_within(GREETING_LIMIT, Ask::Greet(greeting)).await?;

@@ -1,8 +1,8 @@
 //! What namenodes say to each other. A connection that shows a namenode's certificate carries
 //! these and nothing else, and no other connection carries them.
 
-use bytes::Bytes;
 use dfs_protocol::Result;
+use dfs_protocol::wire::ReadBackup;
 use openraft::raft::{
     AppendEntriesRequest, AppendError, AppendResult, ConflictHint, VoteRequest, VoteResponse,
 };
@@ -33,9 +33,9 @@ pub enum Ask {
     /// Answered with the follower's [`Vote`], once it has fetched and installed the checkpoint.
     #[prost(message, tag = 4)]
     Offer(Offer),
-    /// Answered with a [`Piece`].
+    /// Answered with a `BackupPiece`, from a checkpoint that is already there.
     #[prost(message, tag = 5)]
-    Fetch(Fetch),
+    Fetch(ReadBackup),
     /// Answered with a [`Welcome`].
     #[prost(message, tag = 6)]
     Greet(Greeting),
@@ -166,24 +166,6 @@ pub struct Offer {
     /// The leader's own address, which a follower that is far behind may not know.
     #[prost(string, tag = 3)]
     pub address: String,
-}
-
-#[derive(Clone, Copy, Message)]
-pub struct Fetch {
-    /// Absent for the newest.
-    #[prost(uint64, optional, tag = 1)]
-    pub checkpoint: Option<u64>,
-    #[prost(uint64, tag = 2)]
-    pub offset: u64,
-}
-
-#[derive(Message)]
-pub struct Piece {
-    #[prost(uint64, tag = 1)]
-    pub checkpoint: u64,
-    /// Empty at the end.
-    #[prost(bytes = "bytes", tag = 2)]
-    pub bytes: Bytes,
 }
 
 #[derive(Message)]

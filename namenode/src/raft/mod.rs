@@ -28,7 +28,7 @@ pub use self::codec::{Commands, Progress};
 pub use self::log::Log;
 use self::machine::Machine;
 pub use self::peers::Peers;
-pub use self::transfer::fetch as fetch_checkpoint;
+pub use self::transfer::{fetch as fetch_checkpoint, read_piece};
 use crate::state::{Command, Effect};
 use crate::storage::Storage;
 

@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
+use dfs_protocol::wire::{BackupPiece, ReadBackup};
 use dfs_protocol::{Context, Error, Result};
 
-use super::messages::{Ask, Fetch, Piece};
+use super::messages::Ask;
 use super::peers::Line;
 use crate::namenode::blocking;
 use crate::storage::Checkpoint;
@@ -14,7 +15,7 @@ use crate::storage::Checkpoint;
 const PIECE_BYTES: u64 = 2 << 20;
 
 /// Reads from `newest`, or from the one beside it that is asked for.
-pub fn read_piece(newest: &Checkpoint, fetch: Fetch) -> Result<Piece> {
+pub fn read_piece(newest: &Checkpoint, fetch: ReadBackup) -> Result<BackupPiece> {
     let checkpoint = fetch.checkpoint.unwrap_or(newest.progress.next_index());
     let path = newest.path.with_file_name(Checkpoint::file_name(checkpoint));
     let read = || {
@@ -22,7 +23,7 @@ pub fn read_piece(newest: &Checkpoint, fetch: Fetch) -> Result<Piece> {
         file.seek(SeekFrom::Start(fetch.offset))?;
         file.take(PIECE_BYTES).read_to_end(&mut bytes).map(|_| bytes)
     };
-    Ok(Piece { checkpoint, bytes: read().about(path.display())?.into() })
+    Ok(BackupPiece { checkpoint, bytes: read().about(path.display())?.into() })
 }
 
 /// Fetches the checkpoint with this number, or else the newest. Once this returns, all of it is
@@ -33,13 +34,14 @@ pub async fn fetch(line: &mut Line, number: Option<u64>, path: &Path) -> Result<
 
 async fn copy(line: &mut Line, number: Option<u64>, path: &Path) -> Result<Checkpoint> {
     let mut file = File::create(path).about(path.display())?;
-    let mut fetch = Fetch { checkpoint: number, offset: 0 };
+    let mut fetch = ReadBackup { checkpoint: number, offset: 0 };
     loop {
-        let Piece { checkpoint, bytes } = line.call(Ask::Fetch(fetch)).await?;
+        let BackupPiece { checkpoint, bytes } = line.call(Ask::Fetch(fetch)).await?;
         if bytes.is_empty() {
             break;
         }
-        fetch = Fetch { checkpoint: Some(checkpoint), offset: fetch.offset + bytes.len() as u64 };
+        fetch =
+            ReadBackup { checkpoint: Some(checkpoint), offset: fetch.offset + bytes.len() as u64 };
         let write = move || {
             file.write_all(&bytes)?;
             Ok(file.sync_data().map(|()| file)?)

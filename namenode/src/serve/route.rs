@@ -98,6 +98,17 @@ pub fn route(
             require_superuser(caller, "", "see the cluster's report")?;
             task(leader.clone().count_trouble())
         }
+        &O::ReadBackup(it) => {
+            require_superuser(caller, "", "take a backup")?;
+            task(leader.clone().read_backup(it))
+        }
+        O::AcceptRestore(_) => {
+            require_superuser(caller, "", "accept a restore")?;
+            let leader = leader.clone();
+            task(
+                async move { leader.do_chore(Chore::ReleaseBrake(wire::Nothing {})).await.map(drop) },
+            )
+        }
         O::GetLockNote(it) => reply(state.lock_note(&it.name)?),
         O::GetCallerTicket(_) => reply(wire::Ticket {
             ticket: state.ticket_key.seal(Grant::Caller(principal.caller), now_ms + TICKET_MS),

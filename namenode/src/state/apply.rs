@@ -97,6 +97,9 @@ impl Change<'_> {
             Chore::SetAddress(node) => self.set_address(node),
             Chore::Amend(amendment) => self.amend(amendment),
             Chore::NoteScrub(scrub) => self.note_scrub(scrub),
+            Chore::Brake(seen) => self.brake_unless_passed(*seen),
+            Chore::ReleaseBrake(_) => self.release_brake(),
+            Chore::BeginRestored(namenode) => self.begin_restored(*namenode),
             Chore::Lapse(key) => self.lapse(key),
         }
         .map(encoded)
@@ -104,6 +107,7 @@ impl Change<'_> {
 
     fn begin_epoch(&mut self, epoch: u64) -> Result<()> {
         let ended = self.state.counters()?;
+        self.state.table.put(keys::epoch_end(ended.epoch), &self.state.generation.0);
         if ended.block > 0 {
             self.state.table.put(keys::epoch(ended.epoch), &ended.block);
         }

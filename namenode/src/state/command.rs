@@ -31,7 +31,7 @@ pub struct Command {
     #[prost(bytes = "bytes", tag = 7)]
     pub secret_hash: Bytes,
     /// Present instead of a request, for the namenode's own work.
-    #[prost(oneof = "Chore", tags = "8, 9, 10, 11, 12, 13, 14, 15, 20")]
+    #[prost(oneof = "Chore", tags = "8, 9, 10, 11, 12, 13, 14, 15, 20, 21, 22, 23")]
     pub chore: Option<Chore>,
 }
 
@@ -80,6 +80,14 @@ pub enum Chore {
     Lapse(Bytes),
     #[prost(message, tag = 20)]
     NoteScrub(Scrub),
+    /// Puts the brake on, unless this history has passed the position that a datanode has seen.
+    #[prost(message, tag = 21)]
+    Brake(wire::LogPosition),
+    #[prost(message, tag = 22)]
+    ReleaseBrake(wire::Nothing),
+    /// The first command after a backup, with the id of the namenode that was made from it.
+    #[prost(uint64, tag = 23)]
+    BeginRestored(u64),
 }
 
 /// How far the scheduled verification of one datanode has come.

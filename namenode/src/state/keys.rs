@@ -53,6 +53,16 @@ pub fn epoch(epoch: u64) -> Key {
     key(b'h', &[epoch], &[])
 }
 
+/// The generation at which an epoch ended.
+pub fn epoch_end(epoch: u64) -> Key {
+    key(b'H', &[epoch], &[])
+}
+
+/// Present while the brake is on.
+pub fn brake() -> Key {
+    key(b'K', &[], &[])
+}
+
 /// An `Inode`. The two roots have the parent 0. With an empty name, the prefix of a directory.
 pub fn entry(parent: InodeId, name: &[u8]) -> Key {
     key(b'E', &[parent.0], name)

@@ -12,6 +12,7 @@ mod command;
 mod drafts;
 mod edit;
 mod health;
+mod history;
 mod inode;
 mod keys;
 mod names;

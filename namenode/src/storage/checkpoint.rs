@@ -56,6 +56,21 @@ impl Checkpoint {
         Self { path: unfinished, progress, bytes }.put_in_place()
     }
 
+    /// Writes the same rows into `dir`, durably, as standing at `progress`.
+    pub fn copy_as(&self, dir: &Path, progress: Progress) -> Result<Self> {
+        let (path, mut source) =
+            (dir.join("unfinished"), File::open(&self.path).about(self.path.display())?);
+        let first = Frame { progress: Some(progress.clone()), ..read_frame(&mut source, 0)? };
+        let mut copy = || {
+            let mut file = File::create(&path)?;
+            write_frame(&mut file, &first)?;
+            std::io::copy(&mut source, &mut file)?;
+            file.sync_data()?;
+            file.metadata()
+        };
+        Self { bytes: copy().about(path.display())?.len(), path, progress }.put_in_place()
+    }
+
     /// A checkpoint's number is the index of the first entry that it lacks.
     pub fn file_name(number: u64) -> String {
         format!("{number:020}.checkpoint")
@@ -115,9 +130,7 @@ fn write_frames(
     let mut rows = rows.peekable();
     let mut frame = Frame { progress: Some(progress.clone()), ..Frame::default() };
     loop {
-        let sealed = FORMAT.seal(&frame.encode_to_vec());
-        file.write_all(&(sealed.len() as u32).to_le_bytes())?;
-        file.write_all(&sealed)?;
+        write_frame(&mut file, &frame)?;
         if frame.is_last || frame.number % FRAMES_PER_SYNC == FRAMES_PER_SYNC - 1 {
             file.sync_data()?;
         }
@@ -132,6 +145,12 @@ fn write_frames(
         }
         frame.is_last = rows.peek().is_none();
     }
+}
+
+fn write_frame(file: &mut File, frame: &Frame) -> std::io::Result<()> {
+    let sealed = FORMAT.seal(&frame.encode_to_vec());
+    file.write_all(&(sealed.len() as u32).to_le_bytes())?;
+    file.write_all(&sealed)
 }
 
 fn read_frame(file: &mut File, number: u64) -> Result<Frame> {

@@ -150,6 +150,15 @@ impl Storage {
         self.marks.lock().logged_bytes += bytes;
     }
 
+    /// Makes a checkpoint due at the next entry.
+    pub fn hasten_checkpoint(&self) {
+        self.marks.lock().logged_bytes = u64::MAX / 2;
+    }
+
+    pub fn is_checkpointing(&self) -> bool {
+        self.marks.lock().is_checkpointing
+    }
+
     /// Notes that an entry of `bytes` has been applied, and starts any background work that is due.
     /// It waits only if that work is far behind.
     pub async fn entry_applied(&self, bytes: u64, advance: impl FnOnce(&mut Progress)) {
@@ -212,8 +221,7 @@ impl Storage {
     }
 
     fn is_busy(&self) -> bool {
-        let is_checkpointing = self.marks.lock().is_checkpointing;
-        is_checkpointing || self.read().table.has_frozen()
+        self.is_checkpointing() || self.read().table.has_frozen()
     }
 
     fn queue(&self, then: Then) {

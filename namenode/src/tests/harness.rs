@@ -98,7 +98,7 @@ impl Fixture {
             let state = self.namenode.as_ref().unwrap().storage().read();
             let letters =
                 state.table.scan(Default::default()).unwrap().keys().map(|key| key.unwrap()[0]);
-            letters.filter(|letter| !b"CchDSRUTv".contains(letter)).eq(*b"EEII")
+            letters.filter(|letter| !b"CchHDSRUTv".contains(letter)).eq(*b"EEII")
         })
         .await;
         let nodes = self.root.ok(wire::ListNodes {}).await.nodes;
@@ -182,8 +182,12 @@ impl Caller {
     }
 
     pub async fn register(&self) {
-        self.ok(wire::Register { address: format!("0.0.0.0:{}", self.node), usage: Some(USAGE) })
-            .await;
+        self.ok(wire::Register {
+            address: format!("0.0.0.0:{}", self.node),
+            usage: Some(USAGE),
+            seen: None,
+        })
+        .await;
     }
 
     pub async fn beat(&self, results: Vec<wire::OrderResult>) -> Vec<wire::Order> {

@@ -1,9 +1,12 @@
 //! `dfs admin`.
 
 use clap::Subcommand;
-use dfs_client::{Client, DfsPath, Error, ErrorKind, NodeId, Result};
+use dfs_client::{Client, DfsPath, Error, ErrorKind, NodeId, Result, Settings};
 
-use super::Format;
+use futures_util::future::LocalBoxFuture;
+
+use super::{Format, with_client};
+use crate::console::print_all;
 use crate::report::{self, Report};
 
 #[derive(Subcommand, Debug)]
@@ -19,6 +22,8 @@ pub enum AdminCommand {
         #[arg(default_value = "/")]
         path: String,
     },
+    /// Keep a restored namespace: let replicas be deleted, and files appended to, again
+    AcceptRestore,
     /// List the namenodes, and show which one leads
     Namenodes(Format),
     /// Take a namenode out of the group for good. If it is running, it exits
@@ -29,11 +34,19 @@ pub enum AdminCommand {
 }
 
 impl AdminCommand {
-    pub(super) async fn run(self, dfs: &Client) -> Result<String> {
+    /// `settings` holds the `-D` options.
+    pub fn run(self, settings: Settings) -> LocalBoxFuture<'static, Result<()>> {
+        Box::pin(async move {
+            print_all(&with_client(&settings, async |dfs| self.answer(dfs).await).await?)
+        })
+    }
+
+    async fn answer(self, dfs: &Client) -> Result<String> {
         match self {
             Self::Report { json: true } => Ok(format!("{:#}\n", Report::fetch(dfs).await?.json())),
             Self::Report { json: false } => Ok(Report::fetch(dfs).await?.text()),
             Self::Scrub { path } => scrub(dfs, &DfsPath::parse(&path)?).await,
+            Self::AcceptRestore => dfs.accept_restore().await.map(|()| String::new()),
             Self::Namenodes(format) => list_namenodes(dfs, &format).await,
             Self::RemoveNamenode { namenode } => {
                 let mut members = report::namenodes(dfs).await?.into_iter();

@@ -11,15 +11,13 @@ use dfs_client::{Client, Config, Error, Result, Settings};
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
+pub use self::cluster::AdminCommand;
 use crate::console::print_all;
 use crate::format::{Align, Table, utc_text};
 
 /// To be flattened into the binary's own subcommands.
 #[derive(Subcommand, Debug)]
 pub enum Command {
-    /// Look after the cluster
-    #[command(subcommand, after_help = "Example:\n  dfs admin report")]
-    Admin(cluster::AdminCommand),
     /// Create, list, revoke and print tokens
     #[command(subcommand, after_help = "Example:\n  dfs token create ann --expires 30d")]
     Token(TokenCommand),
@@ -87,9 +85,6 @@ impl Command {
     pub fn run(self, settings: Settings) -> LocalBoxFuture<'static, Result<()>> {
         Box::pin(async move {
             let text = match self {
-                Self::Admin(command) => {
-                    with_client(&settings, async |dfs| command.run(dfs).await).await
-                }
                 Self::Token(command) => command.run(&settings).await,
                 Self::User(command) => {
                     with_client(&settings, async |dfs| command.run(dfs).await).await

@@ -182,7 +182,8 @@ impl Tally {
 
     fn summary(&self, path: &str, status: &str) -> String {
         let Self { files, bytes, blocks, files_at_risk, .. } = self;
-        let Trouble { missing_blocks, under_replicated_blocks, corrupt_replicas } = self.trouble;
+        let Trouble { missing_blocks, under_replicated_blocks, corrupt_replicas, .. } =
+            self.trouble;
         format!(
             "
 Status: {status}

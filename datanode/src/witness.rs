@@ -1,0 +1,59 @@
+//! The latest position in the namenode's log that this node has heard of. A namenode that has not
+//! passed it was restored from a backup, and then deletes nothing until an administrator agrees.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use dfs_disk::Format;
+use dfs_protocol::Result;
+use dfs_protocol::wire::LogPosition;
+use parking_lot::Mutex;
+use prost::Message;
+
+use crate::blocking;
+
+const FORMAT: Format = Format { name: "log-position", version: 1 };
+/// The most that a crash makes it forget, within one leader's term.
+const STORE_PERIOD: Duration = Duration::from_secs(10);
+
+pub struct Witness {
+    path: PathBuf,
+    seen: Mutex<Option<LogPosition>>,
+    stored: Mutex<(LogPosition, Instant)>,
+}
+
+impl Witness {
+    /// A damaged file must not keep the node's replicas away, so it counts as none. Blocks.
+    pub fn open(dir: &Path) -> Self {
+        let path = dir.join("log-position");
+        let load = || -> Result<_> {
+            Ok(FORMAT.load(&path)?.map(|body| LogPosition::decode(&body[..])).transpose()?)
+        };
+        let seen = load().inspect_err(|error| tracing::warn!(%error, "ignoring it")).ok().flatten();
+        Self { path, seen: seen.into(), stored: (seen.unwrap_or_default(), Instant::now()).into() }
+    }
+
+    pub fn seen(&self) -> Option<LogPosition> {
+        *self.seen.lock()
+    }
+
+    /// Stores it in the background, since a heartbeat must not wait for the disk.
+    pub fn note(&self, position: LogPosition) {
+        *self.seen.lock() = Some(position);
+        let mut stored = self.stored.lock();
+        if position.epoch == stored.0.epoch
+            && (position == stored.0 || stored.1.elapsed() < STORE_PERIOD)
+        {
+            return;
+        }
+        *stored = (position, Instant::now());
+        let path = self.path.clone();
+        tokio::spawn(async move {
+            if let Err(error) =
+                blocking(move || FORMAT.store(&path, &position.encode_to_vec())).await
+            {
+                tracing::warn!(%error, "cannot record the namenode's log position");
+            }
+        });
+    }
+}
