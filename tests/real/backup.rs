@@ -43,6 +43,7 @@ fn a_restored_backup_deletes_and_cuts_nothing_until_it_is_accepted() {
     cluster.kill("namenode-1").unwrap();
     let restore = |file| dfs(["admin", "restore", "--dir"]).arg(&dir).arg(file);
     restore(&file).fails_with("already holds a cluster");
+    fs::copy(dir.join("join-secret"), cluster.dir().join("join-secret")).unwrap();
     fs::remove_dir_all(&dir).unwrap();
     let (bytes, cut) = (fs::read(&file).unwrap(), scratch.path().join("cut"));
     fs::write(&cut, &bytes[..bytes.len() - 1]).unwrap();
@@ -66,7 +67,8 @@ fn a_restored_backup_deletes_and_cuts_nothing_until_it_is_accepted() {
     append(&cluster, "two").succeeds();
     eventually("only the replica of /doomed goes", || replicas(&cluster) == 2);
     cluster.kill_all().unwrap();
-    cluster.start_again();
+    cluster.start(&Options::default().namenodes(3)).unwrap();
+    cluster.kill("namenode-1").unwrap();
     assert_eq!(cluster.dfs(["-cat", "/log"]).succeeds(), "one two");
     assert!(!report().contains("accept-restore"));
 }
