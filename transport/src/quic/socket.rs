@@ -10,8 +10,10 @@ use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, Endpoint, EndpointConfig, Runtime, TokioRuntime, UdpPoller};
 use rustix::net::sockopt;
 
-/// The most that the kernel takes in one send, or hands over in one receive.
-const DATAGRAM_BYTES: usize = 65_507;
+/// The most that the kernel takes in one send.
+const SEND_BYTES: usize = 65_507;
+/// The most that it hands over in one receive.
+const RECEIVE_BYTES: usize = 65_527;
 const BUFFER_BYTES: usize = 8 << 20;
 /// A burst of this many packets must fit the receive buffer, or large packets are mostly lost.
 const BUFFERED_PACKETS: usize = 32;
@@ -27,7 +29,7 @@ pub(super) fn endpoint(
     sockopt::set_socket_send_buffer_size(&socket, BUFFER_BYTES)?;
     // The kernel clamps the size to `net.core.rmem_max`.
     let largest_packet =
-        (sockopt::socket_recv_buffer_size(&socket)? / BUFFERED_PACKETS).clamp(1472, 65_000);
+        (sockopt::socket_recv_buffer_size(&socket)? / BUFFERED_PACKETS).clamp(1472, RECEIVE_BYTES);
     config.max_udp_payload_size(largest_packet as u16).map_err(io::Error::other)?;
     let socket =
         Arc::new(LargePackets { inner: TokioRuntime.wrap_udp_socket(socket)?, largest_packet });
@@ -47,17 +49,15 @@ impl AsyncUdpSocket for LargePackets {
     fn try_send(&self, transmit: &Transmit) -> io::Result<()> {
         let Some(packet) = transmit.segment_size else { return self.inner.try_send(transmit) };
         // After a `WouldBlock` the earlier parts are sent again, which the peer ignores.
-        transmit.contents.chunks((DATAGRAM_BYTES / packet).max(1) * packet).try_for_each(
-            |contents| {
-                let segment_size = (contents.len() > packet).then_some(packet);
-                self.inner.try_send(&Transmit { contents, segment_size, ..*transmit })
-            },
-        )
+        transmit.contents.chunks((SEND_BYTES / packet).max(1) * packet).try_for_each(|contents| {
+            let segment_size = (contents.len() > packet).then_some(packet);
+            self.inner.try_send(&Transmit { contents, segment_size, ..*transmit })
+        })
     }
 
     /// quinn reserves this many packets for each receive, so its usual 64 would waste 130 MB.
     fn max_receive_segments(&self) -> usize {
-        usize::from(u16::MAX).div_ceil(self.largest_packet)
+        RECEIVE_BYTES.div_ceil(self.largest_packet)
     }
 
     fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
