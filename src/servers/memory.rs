@@ -6,6 +6,10 @@ use std::time::{Duration, Instant};
 /// Long enough that a busy node seldom faults back in what it has just given up.
 const PERIOD: Duration = Duration::from_secs(3);
 
+/// A thread keeps its freed pages until it ends. With tokio's ten seconds, the one job of each
+/// heartbeat keeps ten spare threads alive in turn.
+pub const SPARE_THREAD_LIFETIME: Duration = Duration::from_millis(500);
+
 /// For a thread that is about to sleep. The allocator only tidies up while it is being called, so
 /// an idle node would keep the buffers of its last transfer for good.
 pub fn release_now_and_then() {

@@ -71,6 +71,7 @@ impl Command {
 
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
+            .thread_keep_alive(memory::SPARE_THREAD_LIFETIME)
             .on_thread_park(memory::release_now_and_then)
             .build()?;
         let outcome = runtime.block_on(async {
