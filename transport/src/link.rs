@@ -24,8 +24,10 @@ const SUSPICION: Duration = Duration::from_millis(400);
 pub struct NamenodeLink {
     namenodes: Namenodes,
     retry_window: Duration,
-    /// Until a namenode has been reached, a failure to connect is reported at once.
+    /// Until a namenode has been reached, and again once a whole window has been spent in vain, a
+    /// failure to connect is reported at once. A command on many paths then waits only once.
     worth_waiting: AtomicBool,
+    is_patient: bool,
     channel: Mutex<Option<Channel>>,
     /// Held while connecting, so that callers share one attempt.
     connecting: tokio::sync::Mutex<()>,
@@ -40,17 +42,17 @@ impl NamenodeLink {
             namenodes: Namenodes::new(addresses, trust)?,
             retry_window,
             worth_waiting: AtomicBool::new(false),
+            is_patient: false,
             channel: Mutex::default(),
             connecting: tokio::sync::Mutex::default(),
             probing: tokio::sync::Mutex::default(),
         })
     }
 
-    /// Makes the first call wait for a namenode too, as a node that starts early must.
+    /// Makes every call wait for a namenode, as a node that starts early must.
     #[must_use]
     pub fn patient(self) -> Self {
-        self.worth_waiting.store(true, Ordering::Relaxed);
-        self
+        Self { is_patient: true, ..self }
     }
 
     /// The configured addresses and those that have been learnt since, the likely leader's first.
@@ -127,8 +129,9 @@ impl NamenodeLink {
             };
             let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
             let hopeful = error.kind() == ErrorKind::Unavailable
-                && self.worth_waiting.load(Ordering::Relaxed);
+                && (self.is_patient || self.worth_waiting.load(Ordering::Relaxed));
             if !hopeful || waited >= self.retry_window {
+                self.worth_waiting.store(false, Ordering::Relaxed);
                 return Err(if was_sent && is_change { unknown(&error) } else { error });
             }
             tokio::time::sleep(pause).await;
