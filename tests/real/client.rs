@@ -5,6 +5,7 @@ use std::io::SeekFrom;
 use dfs_client::{Client, ErrorKind, Settings, settings};
 use futures_util::{TryStreamExt, future};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::harness::{self, Run, eventually_async, noise};
 
@@ -218,6 +219,36 @@ async fn a_wrong_token_or_fingerprint_is_refused() {
         Client::connect(&config).await.err().map(|error| error.kind()),
         Some(ErrorKind::Unauthenticated)
     );
+}
+
+#[tokio::test]
+async fn a_namenode_that_stays_away_is_waited_for_only_once() {
+    let cluster = harness::TestCluster::with(harness::Options::default().datanodes(1));
+    let mut config = cluster.config();
+    let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let namenode = std::mem::replace(&mut config.namenodes[0], relay.local_addr().unwrap().to_string());
+    config.settings.set(settings::RETRY_WINDOW.key, "100ms").unwrap();
+    let dfs = Client::new(&config).unwrap();
+    let relaying = async {
+        let (mut near, mut far) = (relay.accept().await?.0, TcpStream::connect(namenode).await?);
+        tokio::io::copy_bidirectional(&mut near, &mut far).await
+    };
+    tokio::select! {
+        outcome = relaying => panic!("{outcome:?}"),
+        status = dfs.stat("/") => assert!(status.is_ok()),
+    }
+    cluster.kill("namenode-1").unwrap();
+    let attempts_of_a_call = async || {
+        let (mut call, mut attempts) = (std::pin::pin!(dfs.stat("/")), 0);
+        loop {
+            tokio::select! {
+                _hung_up = relay.accept() => attempts += 1,
+                status = &mut call => return status.err().map(|_| attempts),
+            }
+        }
+    };
+    assert!(attempts_of_a_call().await.is_some());
+    assert_eq!(attempts_of_a_call().await, Some(1));
 }
 
 #[test]

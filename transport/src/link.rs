@@ -129,7 +129,7 @@ impl NamenodeLink {
             };
             let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
             let hopeful = error.kind() == ErrorKind::Unavailable
-                && (self.is_patient || self.worth_waiting.load(Ordering::Relaxed));
+                && (self.is_patient || was_sent || self.worth_waiting.load(Ordering::Relaxed));
             if !hopeful || waited >= self.retry_window {
                 self.worth_waiting.store(false, Ordering::Relaxed);
                 return Err(if was_sent && is_change { unknown(&error) } else { error });
