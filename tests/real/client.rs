@@ -226,7 +226,8 @@ async fn a_namenode_that_stays_away_is_waited_for_only_once() {
     let cluster = harness::TestCluster::with(harness::Options::default().datanodes(1));
     let mut config = cluster.config();
     let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let namenode = std::mem::replace(&mut config.namenodes[0], relay.local_addr().unwrap().to_string());
+    let namenode =
+        std::mem::replace(&mut config.namenodes[0], relay.local_addr().unwrap().to_string());
     config.settings.set(settings::RETRY_WINDOW.key, "100ms").unwrap();
     let dfs = Client::new(&config).unwrap();
     let relaying = async {
