@@ -1,0 +1,1 @@
+"""Measures dfs and its peers on one machine. See ../README.md."""

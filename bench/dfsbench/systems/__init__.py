@@ -1,0 +1,1 @@
+"""The systems under test, each as a cluster that lives for one `with` block."""

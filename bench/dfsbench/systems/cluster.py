@@ -1,0 +1,38 @@
+"""What the workloads need from any system."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from ..processes import Command, output
+
+
+class Cluster(ABC):
+    directory: Path  # Holds all of its data.
+    is_warm_at_once = True  # No JIT compiler has to see the work first.
+
+    @abstractmethod
+    def library_bench(self) -> Command:
+        """`dfs bench`, or the Java program that takes the same arguments."""
+
+    @abstractmethod
+    def pids(self) -> dict[str, int]:
+        """The servers, by names such as `datanode-1`."""
+
+
+class HadoopCompatible(Cluster):
+    """A system with Hadoop's shell and WebHDFS."""
+
+    @abstractmethod
+    def shell(self, *arguments: str | Path) -> Command:
+        """What `hadoop fs ARGUMENTS` is here."""
+
+    @abstractmethod
+    def webhdfs(self, path: str, operation: str) -> list[str]:
+        """The arguments with which curl or wrk makes this request as the superuser."""
+
+    @abstractmethod
+    def under_replicated_blocks(self) -> int: ...
+
+    def load(self, source: Path, path: str) -> None:
+        """Stores a job's input, with one replica."""
+        output(self.shell("-Ddfs.replication=1", "-put", source, path))
