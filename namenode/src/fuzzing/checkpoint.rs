@@ -7,14 +7,15 @@ use dfs_disk::Format;
 use dfs_disk::fuzzing::{Target, join, split};
 use dfs_protocol::Result;
 
-use super::{empty_table, genesis, put};
+use super::genesis;
 use crate::raft::Progress;
 use crate::sealed_backup::BackupKey;
 use crate::state::{FOUNDER, State};
-use crate::storage::Checkpoint;
+use crate::storage::table::Table;
+use crate::storage::{Checkpoint, Indexed, Stored};
 
 pub const TARGET: Target = Target { name: "checkpoint", seeds, run };
-const FORMAT: Format = Format { name: "checkpoint", version: 1 };
+const FORMAT: Format = Format { name: "checkpoint", version: 2 };
 
 fn seeds(dir: &Path) -> Vec<Vec<u8>> {
     let rows = genesis()
@@ -48,11 +49,11 @@ fn run(dir: &Path, input: &[u8]) -> bool {
 }
 
 fn load(path: &Path) -> Result<()> {
-    let (checkpoint, mut table) = (Checkpoint::open(path)?, empty_table());
+    let checkpoint = Checkpoint::open(path)?;
     checkpoint.progress.next_index();
     checkpoint.progress.clone().restore()?;
-    checkpoint.read(|key, value| put(&mut table, key, value))?;
-    let state = State::open(table)?;
+    let checkpoint = Some(Indexed::open(&checkpoint, Default::default())?);
+    let state = State::open(Table::new(Stored { db: None, checkpoint }))?;
     let root = state.caller("root")?;
     state.position()?;
     state.datanodes()?;
@@ -73,5 +74,6 @@ fn a_checkpoint_at_an_impossible_index_is_refused() {
     // A first frame with only its progress.
     let mut frame = Vec::new();
     prost::encoding::message::encode(2, &Progress::alone(FOUNDER, u64::MAX), &mut frame);
+    frame.insert(0, frame.len() as u8);
     assert!(!run(dir.path(), &frame));
 }

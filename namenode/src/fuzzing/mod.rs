@@ -3,8 +3,6 @@
 mod checkpoint;
 mod requests;
 
-use std::sync::LazyLock;
-
 use bytes::Bytes;
 use dfs_disk::fuzzing::Target;
 use sled::IVec;
@@ -18,15 +16,6 @@ pub const TARGETS: [Target; 4] = [raft::LOG, raft::MESSAGES, checkpoint::TARGET,
 fn genesis() -> Vec<(IVec, IVec)> {
     let ticket_key = Bytes::from_static(&[7; 32]);
     State::genesis(&Cluster { superuser: "root".into(), ticket_key, ..Cluster::default() }, b"", 0)
-}
-
-/// Nothing reaches sled unless a `Storage` writes it there, so every table can share one.
-fn empty_table() -> Table {
-    static EMPTY: LazyLock<sled::Db> = LazyLock::new(|| {
-        let dir = tempfile::tempdir().unwrap();
-        sled::Config::new().path(dir.path()).flush_every_ms(None).open().unwrap()
-    });
-    Table::new(EMPTY.clone())
 }
 
 fn put(table: &mut Table, key: &[u8], value: &[u8]) -> dfs_protocol::Result<()> {

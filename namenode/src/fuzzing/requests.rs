@@ -10,10 +10,11 @@ use dfs_protocol::wire::{self, Request};
 use dfs_protocol::{ErrorKind, Generation, Result};
 use prost::Message;
 
-use super::{empty_table, genesis, put};
+use super::{genesis, put};
 use crate::state::{
     Chore, Command, Placement, Site, State, check_name, hash_secret, session_digest,
 };
+use crate::storage::table::Table;
 
 pub const TARGET: Target = Target { name: "requests", seeds, run };
 const NODES: [u64; 2] = [2, 3];
@@ -25,7 +26,7 @@ struct Driver {
 
 impl Driver {
     fn new() -> Self {
-        let mut table = empty_table();
+        let mut table = Table::new(Default::default());
         genesis().iter().for_each(|(key, value)| put(&mut table, key, value).unwrap());
         let mut driver = Self { state: State::open(table).unwrap(), applied: 0 };
         driver.chore(Chore::BeginEpoch(1));

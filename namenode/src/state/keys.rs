@@ -160,6 +160,11 @@ pub fn graves() -> Key {
     key(b'G', &[], &[])
 }
 
+/// A key that no grave comes before. Scans start there, beyond the traces of those that were freed.
+pub fn first_grave() -> Key {
+    key(b'g', &[], &[])
+}
+
 /// A `Grave`. Newer inodes come first, so that children tend to go before their directory does.
 pub fn grave(deleted_ms: u64, inode: InodeId) -> Key {
     key(b'G', &[deleted_ms, !inode.0], &[])

@@ -34,9 +34,16 @@ impl State {
     }
 
     fn graves(&self, before_ms: u64, limit: usize) -> Result<Vec<(Key, Grave)>> {
-        let rows = self.table.scan(keys::graves())?.decoded().take(limit);
+        let first = self.first_grave()?;
+        // All graves' keys are of one length, so a shorter one comes just before.
+        let before = first.get(..first.len().max(2) - 1).unwrap_or_default();
+        let rows = self.table.scan_after(keys::graves(), before)?.decoded().take(limit);
         rows.take_while(|row| !row.as_ref().is_ok_and(|(key, _)| keys::number(key, 0) > before_ms))
             .collect()
+    }
+
+    fn first_grave(&self) -> Result<Vec<u8>> {
+        Ok(self.table.get(&keys::first_grave())?.unwrap_or_else(|| keys::graves().to_vec()))
     }
 }
 
@@ -54,6 +61,9 @@ impl Change<'_> {
         }
         if inode.status.children > 0 || inode.status.length > 0 || inode.truncations > 0 {
             let key = keys::grave(deleted_ms, inode.id());
+            if *key < *self.state.first_grave()? {
+                self.state.table.put(keys::first_grave(), &key.to_vec());
+            }
             self.state.table.insert(key, &Grave { inode, freed_to: vec![] });
         }
         Ok(())
@@ -61,7 +71,11 @@ impl Change<'_> {
 
     pub(super) fn reclaim(&mut self, before_ms: u64) -> Result<()> {
         let mut budget = STEP;
-        for (key, mut grave) in self.state.graves(before_ms, STEP)? {
+        let graves = self.state.graves(before_ms, STEP)?;
+        if let Some((first, _)) = graves.first() {
+            self.state.table.put(keys::first_grave(), &first.to_vec());
+        }
+        for (key, mut grave) in graves {
             let freed = match grave.inode.is_directory() {
                 true => self.free_children(&mut grave, keys::number(&key, 0), budget)?,
                 false => self.drop_extents(grave.inode.id(), 0, budget)?,

@@ -1,37 +1,41 @@
 //! Checkpoints: the whole table at one log entry, in key order.
 //!
-//! A checkpoint is a run of frames, each a 32-bit length and a sealed [`Format`] body. The first
-//! holds the [`Progress`], and the others hold rows. Frames are numbered, and the last says so.
+//! A checkpoint is a run of frames, each a 32-bit length and a sealed [`Format`] body. A body
+//! is a [`Head`] and then keys and values in turn, each after its length. The first frame holds
+//! only the [`Progress`]. Frames are numbered, and the last says so.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use dfs_disk::{Format, sync_dir};
 use dfs_protocol::{Context, Error, Result};
 use prost::Message;
+use prost::encoding::{decode_varint, encode_varint};
 use sled::IVec;
 
 use crate::raft::Progress;
 
-const FORMAT: Format = Format { name: "checkpoint", version: 1 };
+const FORMAT: Format = Format { name: "checkpoint", version: 2 };
 const FRAME_BYTES: usize = 256 << 10;
 const LARGEST_FRAME: usize = 16 << 20;
 /// Syncing as it goes keeps the log's own syncs from queueing behind one great write.
 const FRAMES_PER_SYNC: u64 = 32;
 
 #[derive(Message)]
-struct Frame {
+struct Head {
     #[prost(uint64, tag = 1)]
     number: u64,
     #[prost(message, optional, tag = 2)]
     progress: Option<Progress>,
-    /// Keys and values in turn.
-    #[prost(bytes = "bytes", repeated, tag = 3)]
-    rows: Vec<Bytes>,
-    #[prost(bool, tag = 4)]
+    #[prost(bool, tag = 3)]
     is_last: bool,
+}
+
+struct Frame {
+    head: Head,
+    rows: Bytes,
 }
 
 /// A complete checkpoint on disk.
@@ -60,10 +64,11 @@ impl Checkpoint {
     pub fn copy_as(&self, dir: &Path, progress: Progress) -> Result<Self> {
         let (path, mut source) =
             (dir.join("unfinished"), File::open(&self.path).about(self.path.display())?);
-        let first = Frame { progress: Some(progress.clone()), ..read_frame(&mut source, 0)? };
+        let first = read_frame(&mut source, 0)?;
+        let head = Head { progress: Some(progress.clone()), ..first.head };
         let mut copy = || {
             let mut file = File::create(&path)?;
-            write_frame(&mut file, &first)?;
+            write_frame(&mut file, &head, &first.rows)?;
             std::io::copy(&mut source, &mut file)?;
             file.sync_data()?;
             file.metadata()
@@ -98,7 +103,7 @@ impl Checkpoint {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || -> Result<Self> {
             let mut file = File::open(path)?;
-            let progress = read_frame(&mut file, 0)?.progress.ok_or_else(damaged)?;
+            let progress = read_frame(&mut file, 0)?.head.progress.ok_or_else(damaged)?;
             progress.applied.map_or(Ok(()), |id| id.check())?;
             Ok(Self { path: path.into(), progress, bytes: file.metadata()?.len() })
         };
@@ -107,12 +112,23 @@ impl Checkpoint {
 
     /// Shows each row to `visit`, once its frame has been verified.
     pub fn read(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        self.read_frames(|_, mut rows| {
+            while !rows.is_empty() {
+                let (key, value) = take_row(&mut rows)?;
+                visit(key, value)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Shows `visit` the rows of each verified frame, and where in the file they start.
+    pub fn read_frames(&self, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
         let mut read = || -> Result<()> {
             let mut file = File::open(&self.path)?;
             for number in 0.. {
-                let frame = read_frame(&mut file, number)?;
-                frame.rows.chunks_exact(2).try_for_each(|row| visit(&row[0], &row[1]))?;
-                if frame.is_last {
+                let Frame { head, rows } = read_frame(&mut file, number)?;
+                visit(file.stream_position()? - (rows.len() + blake3::OUT_LEN) as u64, &rows)?;
+                if head.is_last {
                     break;
                 }
             }
@@ -122,6 +138,15 @@ impl Checkpoint {
     }
 }
 
+/// Takes a key and its value off the front of a frame's rows.
+pub fn take_row<'a>(rows: &mut &'a [u8]) -> Result<(&'a [u8], &'a [u8])> {
+    let mut take = || {
+        let length = usize::try_from(decode_varint(rows).ok()?).ok()?;
+        rows.split_off(..length)
+    };
+    take().zip(take()).ok_or_else(damaged)
+}
+
 fn write_frames(
     path: &Path,
     progress: &Progress,
@@ -129,27 +154,29 @@ fn write_frames(
 ) -> Result<u64> {
     let mut file = File::create(path)?;
     let mut rows = rows.peekable();
-    let mut frame = Frame { progress: Some(progress.clone()), ..Frame::default() };
+    let mut head = Head { progress: Some(progress.clone()), ..Head::default() };
+    let mut encoded = Vec::new();
     loop {
-        write_frame(&mut file, &frame)?;
-        if frame.is_last || frame.number % FRAMES_PER_SYNC == FRAMES_PER_SYNC - 1 {
+        write_frame(&mut file, &head, &encoded)?;
+        if head.is_last || head.number % FRAMES_PER_SYNC == FRAMES_PER_SYNC - 1 {
             file.sync_data()?;
         }
-        if frame.is_last {
+        if head.is_last {
             return Ok(file.metadata()?.len());
         }
-        frame = Frame { number: frame.number + 1, ..Frame::default() };
-        let mut bytes = 0;
-        while let Some((key, value)) = rows.next_if(|_| bytes < FRAME_BYTES).transpose()? {
-            bytes += key.len() + value.len();
-            frame.rows.extend([key, value].map(Bytes::from_owner));
+        encoded.clear();
+        while let Some((key, value)) = rows.next_if(|_| encoded.len() < FRAME_BYTES).transpose()? {
+            for part in [key, value] {
+                encode_varint(part.len() as u64, &mut encoded);
+                encoded.extend_from_slice(&part);
+            }
         }
-        frame.is_last = rows.peek().is_none();
+        head = Head { number: head.number + 1, progress: None, is_last: rows.peek().is_none() };
     }
 }
 
-fn write_frame(file: &mut File, frame: &Frame) -> std::io::Result<()> {
-    let sealed = FORMAT.seal(&frame.encode_to_vec());
+fn write_frame(file: &mut File, head: &Head, rows: &[u8]) -> std::io::Result<()> {
+    let sealed = FORMAT.seal(&[&head.encode_length_delimited_to_vec(), rows].concat());
     file.write_all(&(sealed.len() as u32).to_le_bytes())?;
     file.write_all(&sealed)
 }
@@ -164,8 +191,9 @@ fn read_frame(file: &mut File, number: u64) -> Result<Frame> {
     let mut sealed = vec![0; LARGEST_FRAME.min(u32::from_le_bytes(length) as usize)];
     fill(&mut sealed)?;
     let sealed = Bytes::from(sealed);
-    let frame = Frame::decode(sealed.slice_ref(FORMAT.open(&sealed)?))?;
-    if frame.number == number { Ok(frame) } else { Err(damaged()) }
+    let mut rows = sealed.slice_ref(FORMAT.open(&sealed)?);
+    let head = Head::decode_length_delimited(&mut rows)?;
+    if head.number == number { Ok(Frame { head, rows }) } else { Err(damaged()) }
 }
 
 fn damaged() -> Error {

@@ -1,23 +1,30 @@
-//! Where the state lives: a table in memory over sled, and checkpoints of it.
+//! Where the state lives: a table in memory, over sled, over the newest checkpoint.
 //!
-//! The truth is the Raft log and the checkpoints; sled is only an index of them. One background
-//! thread does all the writing to sled and takes the checkpoints, so sled stands still while it is
-//! scanned, and commands meanwhile gather in memory.
+//! The truth is the Raft log and the checkpoints. sled holds what was written lately, and can
+//! always be rebuilt from them.
 
+mod background;
 mod checkpoint;
+mod indexed;
 mod recovery;
+mod stored;
 pub mod table;
 
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
-use dfs_protocol::{Context, Error, Result};
+use dfs_protocol::Result;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::{oneshot, watch};
 
+use self::background::{Background, Job, Then};
 pub use self::checkpoint::Checkpoint;
-use self::table::{Layer, Table, store_error, write_layer};
+#[cfg(any(test, fuzzing))]
+pub use self::indexed::Indexed;
+use self::recovery::{Recovered, Store};
+#[cfg(any(test, fuzzing))]
+pub use self::stored::Stored;
+use self::table::{Table, store_error};
 use crate::config::Config;
 use crate::failure::Failure;
 use crate::layout::Layout;
@@ -26,24 +33,11 @@ use crate::state::State;
 
 /// The active layer is frozen at this size, if the last one has been written.
 const LAYER_BYTES: usize = 64 << 20;
-/// It is also frozen from this size on, when a whole `LULL` adds less than half as much.
-const LULL_BYTES: usize = 1 << 20;
-const LULL: Duration = Duration::from_millis(250);
 /// At this size, commands wait for the background thread.
 const LARGEST_LAYER: usize = 256 << 20;
-
-struct Job {
-    layer: Arc<Layer>,
-    then: Then,
-}
-
-enum Then {
-    Continue,
-    Checkpoint(Progress),
-    Install(Checkpoint, oneshot::Sender<()>),
-    Close(Progress),
-    Abandon,
-}
+/// A checkpoint is due once the log since it is this fraction of its size. That weighs the time to
+/// replay after a crash against the cost of writing checkpoints.
+const CHECKPOINT_TO_LOG: u64 = 8;
 
 pub struct Storage {
     state: RwLock<State>,
@@ -63,67 +57,28 @@ struct Marks {
     is_checkpointing: bool,
 }
 
-/// Waits for a job. A lull makes one, so that sled's work falls between bursts of commands.
-fn next_job(queue: &mpsc::Receiver<Job>, storage: &Weak<Storage>) -> Option<Job> {
-    let mut earlier_bytes = 0;
-    loop {
-        match queue.recv_timeout(LULL) {
-            Err(mpsc::RecvTimeoutError::Timeout) => {}
-            outcome => return outcome.ok(),
-        }
-        let storage = storage.upgrade()?;
-        let bytes = storage.read().table.active_bytes();
-        if (LULL_BYTES..earlier_bytes + LULL_BYTES / 2).contains(&bytes) {
-            storage.queue(Then::Continue);
-        }
-        earlier_bytes = bytes;
-    }
-}
-
 impl Storage {
     /// Blocks while it recovers.
     pub fn open(layout: &Layout, config: &Config, failure: Failure) -> Result<Arc<Self>> {
-        let recovery::Recovered { mut db, progress, checkpoint } =
-            recovery::recover(layout, config.cache_bytes)?;
+        let store = Store {
+            layout: layout.clone(),
+            cache_bytes: config.cache_bytes,
+            failure: failure.clone(),
+        };
+        let Recovered { stored, sled_writes, progress, checkpoint } = recovery::recover(&store)?;
         let (jobs, queue) = mpsc::channel();
         let storage = Arc::new(Self {
-            state: RwLock::new(State::open(Table::new(db.clone()))?),
+            state: RwLock::new(State::open(Table::new(stored.clone()))?),
             jobs,
             newest: watch::Sender::new(checkpoint),
             marks: Mutex::new(Marks { progress, logged_bytes: 0, is_checkpointing: false }),
             checkpoint_bytes: config.checkpoint_bytes,
             thread: Mutex::default(),
         });
-        let (weak, layout) = (Arc::downgrade(&storage), layout.clone());
-        let cache_bytes = config.cache_bytes;
-        let work = move || {
-            while let Some(Job { layer, then }) = next_job(&queue, &weak) {
-                let Some(storage) = weak.upgrade() else { break };
-                write_layer(&db, &layer).inspect_err(|error| failure.raise(error.clone()))?;
-                storage.write().table.retire(&layer);
-                drop(layer);
-                match then {
-                    Then::Continue => {}
-                    Then::Checkpoint(progress) => storage.checkpoint(&db, &layout, progress),
-                    Then::Install(checkpoint, done) => {
-                        storage.write().table.close();
-                        drop(db);
-                        db = storage
-                            .replace_state(&layout, cache_bytes, checkpoint)
-                            .inspect_err(|error| failure.raise(error.clone()))?;
-                        done.send(()).ok();
-                    }
-                    Then::Abandon => break,
-                    Then::Close(progress) => {
-                        storage.write().table.close();
-                        drop(db);
-                        return recovery::mark_clean(&layout, progress);
-                    }
-                }
-                storage.newest.send_modify(|_| ());
-            }
-            Ok(())
-        };
+        let (background, weak) =
+            (Background { store, stored, sled_writes }, Arc::downgrade(&storage));
+        let work =
+            move || background.run(&queue, &weak).inspect_err(|error| failure.raise(error.clone()));
         *storage.thread.lock() =
             Some(std::thread::Builder::new().name("store".into()).spawn(work)?);
         Ok(storage)
@@ -147,7 +102,7 @@ impl Storage {
         self.newest.subscribe()
     }
 
-    /// Counts log that was applied before this process started towards the next checkpoint.
+    /// Counts work that no entry of this process has shown towards the next checkpoint.
     pub fn count_log(&self, bytes: u64) {
         self.marks.lock().logged_bytes += bytes;
     }
@@ -168,7 +123,7 @@ impl Storage {
             let mut marks = self.marks.lock();
             advance(&mut marks.progress);
             marks.logged_bytes += bytes;
-            let enough = self.checkpoint_bytes.max(self.newest.borrow().bytes);
+            let enough = self.checkpoint_bytes.max(self.newest.borrow().bytes / CHECKPOINT_TO_LOG);
             (marks.logged_bytes >= enough && !marks.is_checkpointing).then(|| {
                 (marks.logged_bytes, marks.is_checkpointing) = (0, true);
                 marks.progress.clone()
@@ -202,19 +157,6 @@ impl Storage {
         installed.await.map_err(|_| store_error("it could not take the leader's checkpoint"))
     }
 
-    fn replace_state(
-        &self,
-        layout: &Layout,
-        cache_bytes: u64,
-        checkpoint: Checkpoint,
-    ) -> Result<sled::Db> {
-        let checkpoint = checkpoint.put_in_place()?;
-        let db = recovery::replace(layout, cache_bytes, &checkpoint)?;
-        *self.write() = State::open(Table::new(db.clone()))?;
-        self.newest.send_replace(checkpoint);
-        Ok(db)
-    }
-
     /// Writes everything to sled and marks it reusable. No command may be applied any more. Blocks.
     pub fn close(&self) -> Result<()> {
         self.queue(Then::Close(self.progress()));
@@ -222,7 +164,7 @@ impl Storage {
         thread.join().map_err(|_| store_error("its thread panicked"))?
     }
 
-    /// Ends the background work after a failure. The next start rebuilds sled. Blocks.
+    /// Ends the background work after a failure. The next start replays the log. Blocks.
     pub fn abandon(&self) {
         self.jobs.send(Job { layer: Arc::default(), then: Then::Abandon }).ok();
         self.thread.lock().take().map(JoinHandle::join);
@@ -235,23 +177,7 @@ impl Storage {
 
     fn queue(&self, then: Then) {
         // If the thread has ended, it has raised its failure.
+        // The lock is held until the job is queued, so that layers are written in their order.
         self.jobs.send(Job { layer: self.write().table.freeze(), then }).ok();
-    }
-
-    /// A failure is survivable: the log stays, and the next checkpoint is tried in its turn.
-    fn checkpoint(&self, db: &sled::Db, layout: &Layout, progress: Progress) {
-        let dir = layout.checkpoints();
-        let take = || {
-            let rows = db.iter().map(|row| row.map_err(store_error));
-            let previous = self.newest.send_replace(Checkpoint::write(&dir, progress, rows)?);
-            for path in Checkpoint::list(&dir)?.iter().filter(|path| **path < previous.path) {
-                std::fs::remove_file(path).about(path.display())?;
-            }
-            Ok::<_, Error>(())
-        };
-        if let Err(error) = take() {
-            tracing::error!(%error, "cannot take a checkpoint");
-        }
-        self.marks.lock().is_checkpointing = false;
     }
 }

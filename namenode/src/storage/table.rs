@@ -1,4 +1,4 @@
-//! One ordered table: recent writes in memory, over sled.
+//! One ordered table: recent writes in memory, over the rows on disk.
 //!
 //! Writes go to the active layer. That is frozen from time to time, and written to sled in the
 //! background while it still hides what is under it. So readers never see sled half-written, and a
@@ -9,7 +9,6 @@ use std::collections::{BTreeSet, btree_set};
 use std::iter::Peekable;
 use std::ops::Bound;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use dfs_protocol::{Error, ErrorKind, Result};
 use foldhash::HashMap;
@@ -17,13 +16,13 @@ use parking_lot::Mutex;
 use prost::Message;
 use sled::IVec;
 
+use super::stored::{self, Stored};
+
 pub type Key = IVec;
 
 /// Roughly what a slot takes in memory, besides its key and value.
 const SLOT_BYTES: usize = 160;
 const HOT_ROWS: usize = 2048;
-const ROWS_PER_YIELD: usize = 4;
-const YIELDING_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Slot {
@@ -41,6 +40,11 @@ pub struct Layer {
 }
 
 impl Layer {
+    /// In order. A row with no value has been removed.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = (&Key, Option<&IVec>)> {
+        self.order.iter().map(|key| (key, self.slots[key].value.as_ref()))
+    }
+
     /// Sets or removes a slot, and returns the one that it held.
     fn replace(&mut self, key: &Key, slot: Option<Slot>) -> Option<Slot> {
         match (self.slots.entry(key.clone()), slot) {
@@ -65,8 +69,8 @@ pub struct Table {
     /// Oldest first.
     frozen: Vec<Arc<Layer>>,
     /// `None` once closed.
-    db: Option<sled::Db>,
-    /// Rows lately read from sled, such as tokens and top directories, which every call needs.
+    stored: Option<Stored>,
+    /// Rows lately read from disk, such as tokens and top directories, which every call needs.
     hot: Mutex<HashMap<Key, IVec>>,
     /// What the active layer held before each write since the last `keep`.
     undo: Vec<(Key, Option<Slot>)>,
@@ -90,9 +94,9 @@ pub fn write_error(error: sled::Error) -> Error {
 }
 
 impl Table {
-    pub fn new(db: sled::Db) -> Self {
+    pub fn new(stored: Stored) -> Self {
         let (active, frozen, hot, undo, scratch) = Default::default();
-        Self { active, active_bytes: 0, frozen, db: Some(db), hot, undo, scratch }
+        Self { active, active_bytes: 0, frozen, stored: Some(stored), hot, undo, scratch }
     }
 
     pub fn get_raw(&self, key: &[u8]) -> Result<Option<IVec>> {
@@ -102,7 +106,7 @@ impl Table {
         if let Some(value) = self.hot.lock().get(key) {
             return Ok(Some(value.clone()));
         }
-        let value = self.db()?.get(key).map_err(store_error)?;
+        let value = self.stored()?.get(key)?;
         if let Some(value) = &value {
             let mut hot = self.hot.lock();
             if hot.len() == HOT_ROWS {
@@ -124,12 +128,7 @@ impl Table {
 
     /// As `scan`, for the keys that are greater than `after`, which starts with `prefix`.
     pub fn scan_after(&self, prefix: Key, after: &[u8]) -> Result<Scan<'_>> {
-        let range = (Bound::Excluded(after), Bound::Unbounded);
-        let layers =
-            self.layers().map(|layer| (layer, layer.order.range::<[u8], _>(range).peekable()));
-        let mut layers: Vec<_> = layers.collect();
-        layers.retain_mut(|(_, keys)| keys.peek().is_some_and(|key| key.starts_with(&prefix)));
-        Ok(Scan { prefix, layers, stored: self.db()?.range::<&[u8], _>(range).peekable() })
+        Ok(Scan::new(self.layers(), self.stored()?, prefix, after))
     }
 
     pub fn put(&mut self, key: Key, value: &impl Message) {
@@ -188,21 +187,22 @@ impl Table {
         layer
     }
 
-    /// Forgets a frozen layer that sled now has.
-    pub fn retire(&mut self, layer: &Arc<Layer>) {
+    /// Forgets a frozen layer that `stored` now has. Returns the rows on disk as they were.
+    pub fn retire(&mut self, layer: &Arc<Layer>, stored: Stored) -> Option<Stored> {
         self.frozen.retain(|frozen| !Arc::ptr_eq(frozen, layer));
         self.hot.get_mut().retain(|key, _| !layer.slots.contains_key(key));
+        self.stored.replace(stored)
     }
 
-    /// Lets go of sled. Reads fail from now on.
+    /// Lets go of the rows on disk. Reads fail from now on.
     pub fn close(&mut self) {
-        self.db = None;
+        self.stored = None;
         self.hot.get_mut().clear();
     }
 
-    fn db(&self) -> Result<&sled::Db> {
+    fn stored(&self) -> Result<&Stored> {
         let stopping = || Error::new(ErrorKind::NotLeader, "", "the namenode is stopping");
-        self.db.as_ref().ok_or_else(stopping)
+        self.stored.as_ref().ok_or_else(stopping)
     }
 
     /// Newest first.
@@ -236,14 +236,31 @@ fn weight(key: &Key, slot: &Slot) -> usize {
     SLOT_BYTES + key.len() + slot.value.as_ref().map_or(0, |value| value.len())
 }
 
-/// Merges the layers and sled.
+/// Merges the layers and the rows on disk.
 pub struct Scan<'a> {
     prefix: Key,
     layers: Vec<(&'a Layer, Peekable<btree_set::Range<'a, Key>>)>,
-    stored: Peekable<sled::Iter>,
+    stored: Peekable<stored::Rows<'a>>,
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    pub fn of_all(layer: &'a Layer, stored: &'a Stored) -> Self {
+        Self::new([layer].into_iter(), stored, Key::default(), &[])
+    }
+
+    fn new(
+        layers: impl Iterator<Item = &'a Layer>,
+        stored: &'a Stored,
+        prefix: Key,
+        after: &[u8],
+    ) -> Self {
+        let range = (Bound::Excluded(after), Bound::Unbounded);
+        let layers = layers.map(|layer| (layer, layer.order.range::<[u8], _>(range).peekable()));
+        let mut layers: Vec<_> = layers.collect();
+        layers.retain_mut(|(_, keys)| keys.peek().is_some_and(|key| key.starts_with(&prefix)));
+        Self { stored: stored.scan(prefix.clone(), after).peekable(), prefix, layers }
+    }
+
     pub fn decoded<M: Message + Default>(self) -> impl Iterator<Item = Result<(Key, M)>> {
         self.map(|row| row.and_then(|(key, value)| Ok((key, M::decode(&value[..])?))))
     }
@@ -264,11 +281,7 @@ impl Iterator for Scan<'_> {
             let recent = heads.min_by_key(|(key, _)| *key).filter(|(key, _)| {
                 self.stored.peek().is_none_or(|row| row.as_ref().is_ok_and(|row| **key <= row.0))
             });
-            let Some((key, layer)) = recent else {
-                let row = self.stored.next()?.map_err(store_error);
-                let is_past = row.as_ref().is_ok_and(|(key, _)| !key.starts_with(&self.prefix));
-                return (!is_past).then_some(row);
-            };
+            let Some((key, layer)) = recent else { return self.stored.next() };
             if !key.starts_with(&self.prefix) {
                 return None;
             }
@@ -283,38 +296,22 @@ impl Iterator for Scan<'_> {
     }
 }
 
-/// Writes a frozen layer to sled.
-pub fn write_layer(db: &sled::Db, layer: &Layer) -> Result<()> {
-    let began = Instant::now();
-    for (index, key) in layer.order.iter().enumerate() {
-        // The kernel would let this thread finish its slice while those that serve callers wait.
-        // The limit keeps it from falling behind on a host that is always busy.
-        if index % ROWS_PER_YIELD == 0 && began.elapsed() < YIELDING_LIMIT {
-            std::thread::yield_now();
-        }
-        match &layer.slots[key].value {
-            Some(value) => db.insert(key, value.clone()),
-            None => db.remove(key),
-        }
-        .map_err(write_error)?;
-    }
-    db.flush().map(drop).map_err(write_error)
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+    use crate::storage::{Checkpoint, Indexed};
 
     #[test]
-    fn layers_and_sled_read_as_one_map() {
+    fn layers_sled_and_checkpoints_read_as_one_map() {
         let dir = tempfile::tempdir().unwrap();
-        let db = sled::open(dir.path()).unwrap();
-        let mut table = Table::new(db.clone());
+        let (mut stored, mut table) = (Stored::default(), Table::new(Stored::default()));
         let (mut model, mut kept) = (BTreeMap::new(), BTreeMap::new());
         let mut random = fastrand::Rng::with_seed(1);
         for step in 1..5000u64 {
+            // Long enough for a checkpoint to have several pages.
+            let value = step.to_string().repeat(random.usize(0..300));
             let key = Key::from(&[random.u8(0..3), random.u8(0..12)]);
             match random.u8(0..40) {
                 0 => {
@@ -323,9 +320,20 @@ mod tests {
                     table.freeze();
                 }
                 1 if table.has_frozen() => {
-                    let layer = table.frozen[0].clone();
-                    write_layer(&db, &layer).unwrap();
-                    table.retire(&layer);
+                    let (layer, choice) = (table.frozen[0].clone(), random.u8(0..8));
+                    if choice < 3 {
+                        let rows = Scan::of_all(&layer, &stored);
+                        let written = Checkpoint::write(dir.path(), Default::default(), rows);
+                        let indexed = Indexed::open(&written.unwrap(), Default::default());
+                        stored.checkpoint = Some(indexed.unwrap());
+                    }
+                    if choice == 0 {
+                        stored.db = None;
+                    } else {
+                        let config = sled::Config::new().path(dir.path().join(step.to_string()));
+                        stored.write(&layer, &config).unwrap();
+                    }
+                    table.retire(&layer, stored.clone());
                 }
                 2 => {
                     table.roll_back();
@@ -335,13 +343,13 @@ mod tests {
                     table.remove(key.clone());
                     model.remove(&key);
                 }
-                _ => match model.insert(key.clone(), step) {
-                    Some(_) => table.put(key.clone(), &step),
-                    None => table.insert(key.clone(), &step),
+                _ => match model.insert(key.clone(), value.clone()) {
+                    Some(_) => table.put(key.clone(), &value),
+                    None => table.insert(key.clone(), &value),
                 },
             }
-            assert_eq!(table.get(&key).unwrap(), model.get(&key).copied());
-            let rows = table.scan_after(key[..1].into(), &key).unwrap().decoded::<u64>();
+            assert_eq!(table.get(&key).unwrap(), model.get(&key).cloned());
+            let rows = table.scan_after(key[..1].into(), &key).unwrap().decoded::<String>();
             let expected = model.clone().into_iter().filter(|(it, _)| it[0] == key[0] && *it > key);
             assert!(rows.map(Result::unwrap).eq(expected), "step {step}");
             let bytes = table.active.slots.iter().map(|(key, slot)| weight(key, slot));

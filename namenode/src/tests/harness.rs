@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use dfs_protocol::wire::{self, BlockContent, Request, Role, WritableBlock, WrittenBlock};
-use dfs_protocol::{ErrorKind, Operation, Result, Settings};
+use dfs_protocol::{Error, ErrorKind, Operation, Result, Settings};
 use dfs_transport::{Credentials, NamenodeLink, Trust};
 use tokio::net::TcpListener;
 
+use crate::state::State;
+use crate::storage::table::Key;
 use crate::{InitOptions, Initialized, Namenode, init};
 
 pub const BLOCK: u64 = 64 << 10;
@@ -52,6 +54,13 @@ impl Fixture {
     pub async fn crash(&mut self) {
         self.stop().await;
         std::fs::remove_file(self.dir.path().join("clean-stop")).unwrap();
+    }
+
+    /// Makes a read that must fail, and returns what the namenode then stops with.
+    pub async fn fail(&mut self, read: impl FnOnce(&State) -> Result<Vec<Key>>) -> Error {
+        let namenode = self.namenode.take().unwrap();
+        read(&namenode.storage().read()).unwrap_err();
+        namenode.stop().await.unwrap_err()
     }
 
     pub async fn resume(&mut self) -> Result<()> {
@@ -99,7 +108,7 @@ impl Fixture {
             let state = self.namenode.as_ref().unwrap().storage().read();
             let letters =
                 state.table.scan(Default::default()).unwrap().keys().map(|key| key.unwrap()[0]);
-            letters.filter(|letter| !b"CchHDSRUTv".contains(letter)).eq(*b"EEII")
+            letters.filter(|letter| !b"CcghHDSRUTv".contains(letter)).eq(*b"EEII")
         })
         .await;
         let nodes = self.root.ok(wire::ListNodes {}).await.nodes;

@@ -65,17 +65,34 @@ async fn a_clean_stop_lets_the_store_be_reused() {
     let mut fixture = Fixture::start(&[]).await;
     fixture.root.ok(mkdir("/kept")).await;
     fixture.stop().await;
-    // Only a rebuild reads the checkpoint's rows.
-    flip(&checkpoints(&fixture)[0], |length| length - 1);
+    assert!(fixture.dir.path().join("store/db").exists());
     fixture.resume().await.unwrap();
+    // A start that does not trust sled removes it.
+    assert!(fixture.dir.path().join("store/db").exists());
     assert_eq!(fixture.root.names("/").await, ["kept"]);
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_rots_while_it_serves_stops_the_namenode_and_loses_nothing() {
+    let mut fixture = Fixture::start(&["dfs.namenode.checkpoint.size=4k"]).await;
+    let names = fill(&fixture).await;
+    fixture.crash().await;
+    fixture.settings.define("dfs.namenode.checkpoint.size=1g").unwrap();
+    fixture.resume().await.unwrap();
+    let newest = checkpoints(&fixture).pop().unwrap();
+    let at = fs::read(&newest).unwrap().windows(5).position(|it| it == b"00001").unwrap();
+    flip(&newest, |_| at);
+    let error = fixture.fail(|state| state.table.scan(Default::default())?.keys().collect()).await;
+    assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains(".checkpoint"));
+    fixture.resume().await.unwrap();
+    assert_eq!(fixture.root.names("/").await, names);
 }
 
 #[tokio::test]
 async fn a_damaged_checkpoint_gives_way_to_the_one_before() {
     let mut fixture = Fixture::start(&["dfs.namenode.checkpoint.size=4k"]).await;
     let names = fill(&fixture).await;
-    fixture.crash().await;
+    fixture.stop().await;
     flip(&checkpoints(&fixture)[1], |length| length / 2);
     fixture.resume().await.unwrap();
     assert_eq!(fixture.root.names("/").await, names);

@@ -30,9 +30,9 @@ section! {
     BACKUPS_KEPT: u32 = "dfs.datanode.backups.kept", "4", |text| parse::number(text, 1..=10_000), [],
         "How many of those a datanode keeps.";
     CHECKPOINT_BYTES: u64 = "dfs.namenode.checkpoint.size", "32m", parse::size, [],
-        "How much log calls for a checkpoint, unless the last checkpoint was larger.";
+        "How much log calls for a checkpoint, unless an eighth of the last checkpoint is more.";
     METADATA_CACHE: u64 = "dfs.namenode.cache.size", "128m", parse::size, [],
-        "How many bytes of stored metadata are cached; they take two to three times that in memory.";
+        "How many bytes of recently written metadata sled caches; they take two to three times that in memory.";
     NAMENODE_RESERVE: u64 = "dfs.namenode.resource.du.reserved", "32m", parse::size, [],
         "The free space, beyond room for a checkpoint, below which the namespace may only shrink.";
     AUDIT_LOG_BYTES: u64 = "dfs.namenode.audit.log.size", "64m", parse::size, [],
