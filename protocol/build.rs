@@ -1,9 +1,10 @@
 //! Compiles the wire messages, with no `protoc` to install.
 
-const FILES: [&str; 10] = [
+const FILES: [&str; 11] = [
     "rpc.proto",
     "blocks.proto",
     "files.proto",
+    "checkup.proto",
     "nodes.proto",
     "gateways.proto",
     "admin.proto",

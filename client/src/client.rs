@@ -156,6 +156,7 @@ impl Client {
     /// Call it before a process exits; otherwise the namenode waits for the session to expire.
     pub async fn close(&self) {
         self.dialer().close();
+        self.shared.datanodes.report_local_reads();
         self.shared.sessions.close().await;
     }
 

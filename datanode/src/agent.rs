@@ -13,6 +13,7 @@ use tokio::sync::{Notify, mpsc};
 use crate::backups::Backups;
 use crate::orders::Queues;
 use crate::store::{SHARDS, Store};
+use crate::traffic::Traffic;
 use crate::witness::Witness;
 use crate::{Node, blocking};
 
@@ -48,6 +49,7 @@ pub struct Agent {
     report_interval: Duration,
     /// Holds a permit while a block report is due.
     report_due: Notify,
+    pub traffic: Arc<Traffic>,
 }
 
 impl Agent {
@@ -73,6 +75,7 @@ impl Agent {
             heartbeat_interval: settings.get(&settings::HEARTBEAT_INTERVAL),
             report_interval: settings.get(&settings::BLOCK_REPORT_INTERVAL),
             report_due: Notify::new(),
+            traffic: Arc::default(),
         })
     }
 
@@ -151,7 +154,7 @@ impl Agent {
             };
             // Results that are lost here cost only time: their orders are given again.
             match self.link.call(heartbeat).await {
-                Ok(wire::Orders { orders, position, time_ms, backup_ms, may_discard }) => {
+                Ok(wire::Orders { orders, position, time_ms, backup_ms, may_discard, .. }) => {
                     ticket_key.note_clocks(time_ms, now_ms());
                     self.backups.offer(backup_ms);
                     self.witness.note(position.unwrap_or_default());
@@ -232,6 +235,9 @@ impl Agent {
             available,
             open_streams: self.store.claims.count() as u32,
             failed_directories: self.store.directories.faults(),
+            bytes_read: self.traffic.bytes_read(),
+            bytes_written: self.traffic.received.get(),
+            ..Usage::default()
         }
     }
 }

@@ -78,6 +78,7 @@ fn serve_in(dir: &Path) -> Served {
     let (_inside, own) = (runtime.enter(), credentials());
     let dialer = || Dialer::new(&Trust::client(own.fingerprint())).unwrap();
     let node = Arc::new(Node {
+        traffic: Arc::default(),
         id: ID,
         store: store::fuzzing::open(dir).unwrap().into(),
         throttle: Throttle::new(&Settings::default()).into(),

@@ -14,6 +14,7 @@ mod serve;
 mod short_circuit;
 mod store;
 mod throttle;
+mod traffic;
 mod witness;
 
 use std::path::PathBuf;
@@ -31,6 +32,7 @@ use tokio::task::JoinSet;
 use crate::agent::Agent;
 use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
+use crate::traffic::Traffic;
 
 pub struct DatanodeOptions {
     /// The node's directory, which the caller has locked.
@@ -57,6 +59,7 @@ struct Node {
     throttle: Arc<Throttle>,
     ticket_key: TicketKey,
     dialer: Dialer,
+    traffic: Arc<Traffic>,
 }
 
 impl Datanode {
@@ -97,7 +100,8 @@ impl Datanode {
             let (ticket_key, address) = agent.register().await?;
             listener.honour_tickets(ticket_key.clone());
             let (throttle, dialer) = (Throttle::new(&settings).into(), Dialer::new(&trust)?);
-            let node = Arc::new(Node { id, store, throttle, ticket_key, dialer });
+            let traffic = agent.traffic.clone();
+            let node = Arc::new(Node { id, store, throttle, ticket_key, dialer, traffic });
 
             let serving = node.clone();
             listener.serve(Service::Blocks, move |incoming| {

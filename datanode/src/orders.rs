@@ -193,6 +193,7 @@ async fn fetch(
         node.throttle.wait(bytes).await;
         let reading = stream.receiver.pieces(bytes as usize);
         let data = tokio::time::timeout(SOURCE_LIMIT, reading).await.map_err(silent)??;
+        node.traffic.received_for_repair.add(bytes);
         copy = blocking(move || copy.append(&data).map(|()| copy)).await?;
     }
     if !copy.matches(content) {

@@ -279,6 +279,7 @@ async fn read_packet(node: &Node, upstream: &mut Receiver) -> Result<Received> {
     }
     node.throttle.note_user(packet.length.into());
     let data = upstream.pieces(packet.length as usize).await?;
+    node.traffic.received.add(packet.length.into());
     if packet.last {
         upstream.end().await?;
     }

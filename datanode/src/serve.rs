@@ -100,9 +100,16 @@ async fn send_range(
         Err(error) => return refuse(sender, error).await,
     };
     let account = async |piece: Bytes| {
+        let bytes = piece.len() as u64;
         match reader {
-            Reader::User => node.throttle.note_user(piece.len() as u64),
-            Reader::Repair => node.throttle.wait(piece.len() as u64).await,
+            Reader::User => {
+                node.throttle.note_user(bytes);
+                node.traffic.sent.add(bytes);
+            }
+            Reader::Repair => {
+                node.throttle.wait(bytes).await;
+                node.traffic.sent_for_repair.add(bytes);
+            }
         }
         piece
     };

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use dfs_protocol::wire::{Answer, LocalRead};
-use dfs_protocol::{Result, now_ms};
+use dfs_protocol::{Result, limits, now_ms};
+use dfs_transport::Spell;
 use dfs_transport::gate::{Gate, Origin, Pass};
 use dfs_transport::local::{LocalListener, LocalSocket};
 use rustix::fs::MemfdFlags;
@@ -21,17 +22,19 @@ const ASSUMED_READ_BYTES: u64 = 1 << 20;
 /// A reader that is turned away uses QUIC.
 pub async fn serve(node: Arc<Node>, listener: LocalListener) {
     let (gate, mut connections) = (Gate::for_sockets(), JoinSet::new());
+    let refusing = Spell::of_accepting();
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((socket, uid)) => {
+                    refusing.end();
                     let (node, pass) = (node.clone(), gate.admit(Origin::User(uid)));
                     connections.spawn(async move {
                         pass.unless_expelled(answer_requests(&node, socket, uid, &pass)).await
                     });
                 }
                 Err(error) => {
-                    tracing::warn!(%error, "cannot accept a local reader");
+                    refusing.fail(error);
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             },
@@ -47,7 +50,13 @@ async fn answer_requests(
     pass: &Pass,
 ) -> io::Result<()> {
     loop {
-        let (request, _) = socket.receive().await?;
+        let (request, _) = socket.receive::<LocalRead>().await?;
+        if pass.is_proven() {
+            node.traffic.read_locally.add(request.bytes_read.min(limits::MAX_BLOCK_BYTES));
+        }
+        if request.claims.is_empty() && request.bytes_read > 0 {
+            continue;
+        }
         match open(node, &request, uid, pass).await {
             Ok(file) => socket.send(&Answer::default(), Some(file))?,
             Err(error) => socket.send(&Answer::new(0, Err::<Bytes, _>(error)), None::<File>)?,

@@ -32,8 +32,19 @@ macro_rules! operations {
 
             /// The name of the request's message, for logs.
             pub fn name(&self) -> &'static str {
+                Self::NAMES[self.index()]
+            }
+
+            /// Every [`name`](Self::name).
+            pub const NAMES: &[&str] = &[$(stringify!($name)),*];
+
+            /// Its place in [`NAMES`](Self::NAMES).
+            pub fn index(&self) -> usize {
+                enum Place {
+                    $($name,)*
+                }
                 match self {
-                    $(Self::$name(_) => stringify!($name),)*
+                    $(Self::$name(_) => Place::$name as usize,)*
                 }
             }
         }
@@ -99,6 +110,8 @@ operations! {
     RemoveNamenode => Nothing, REPEATABLE;
     CheckFiles => CheckedFiles, REPEATABLE;
     CountTrouble => Trouble, REPEATABLE;
+    ExamineCluster => Examination, REPEATABLE;
+    ReportCheckup => Nothing, REPEATABLE;
     ReadBackup => BackupPiece, REPEATABLE;
     AcceptRestore => Nothing, REPEATABLE;
     SetDuty => Nothing, REPEATABLE;

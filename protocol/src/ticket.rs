@@ -70,7 +70,7 @@ impl LocalRead {
     pub fn new(ticket: &Bytes, uid: u32) -> Result<Self> {
         let (claims, seal) = ticket.split_last_chunk().ok_or_else(forged)?;
         let proof = Bytes::copy_from_slice(local_proof(seal, uid).as_bytes());
-        Ok(Self { claims: ticket.slice_ref(claims), proof, sums: None })
+        Ok(Self { claims: ticket.slice_ref(claims), proof, ..Self::default() })
     }
 }
 

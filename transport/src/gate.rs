@@ -151,7 +151,7 @@ impl Pass {
         }
     }
 
-    pub(crate) fn is_proven(&self) -> bool {
+    pub fn is_proven(&self) -> bool {
         self.is_proven.load(Ordering::Relaxed)
     }
 

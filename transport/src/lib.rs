@@ -12,11 +12,13 @@ pub mod local;
 mod namenodes;
 pub mod quic;
 pub mod rpc;
+mod spell;
 mod tls;
 
 pub use authority::{Authority, NodeIdentity};
 pub use credentials::{Credentials, JoinSecret};
 pub use link::NamenodeLink;
+pub use spell::Spell;
 pub use tls::Trust;
 
 use dfs_protocol::{Error, ErrorKind};

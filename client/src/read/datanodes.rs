@@ -14,6 +14,8 @@ use parking_lot::Mutex;
 
 /// How long a failure, or finding that a node is elsewhere, is remembered.
 const MEMORY: Duration = Duration::from_secs(30);
+/// Local reads of less than this are reported with the next request, and not on their own.
+const REPORT_BYTES: u64 = 8 << 20;
 const IDLE_SOCKETS: usize = 32;
 const LOCAL_ANSWER_LIMIT: Duration = Duration::from_secs(10);
 const SHORTEST_HEDGE: Duration = Duration::from_millis(300);
@@ -31,6 +33,24 @@ struct Known {
     /// Whether it was on this host, and when that was tried.
     local: Option<(bool, Instant)>,
     idle_sockets: Vec<LocalSocket>,
+    /// Bytes read through its descriptors, which it cannot see and has not been told of.
+    unreported: u64,
+}
+
+impl Known {
+    fn report_reads(&mut self) {
+        let report = LocalRead { bytes_read: self.unreported, ..LocalRead::default() };
+        let send = |socket: &LocalSocket| socket.send(&report, None::<File>).is_ok();
+        if self.unreported > 0 && self.idle_sockets.last().is_some_and(send) {
+            self.unreported = 0;
+        }
+    }
+}
+
+impl Drop for Datanodes {
+    fn drop(&mut self) {
+        self.report_local_reads();
+    }
 }
 
 impl Datanodes {
@@ -84,12 +104,31 @@ impl Datanodes {
         }
     }
 
+    /// Counts bytes towards the node's throughput.
+    pub fn note_local_read(&self, node: NodeId, bytes: u64) {
+        if let Some(known) = self.known.lock().get_mut(&node) {
+            known.unreported += bytes;
+            if known.unreported >= REPORT_BYTES {
+                known.report_reads();
+            }
+        }
+    }
+
+    /// Tells each node on this host of the reads that it has not heard of.
+    pub fn report_local_reads(&self) {
+        self.known.lock().values_mut().for_each(Known::report_reads);
+    }
+
     /// Asks a node on this host for a read-only descriptor.
-    pub async fn local_file(&self, node: NodeId, request: &LocalRead) -> Result<File> {
-        let idle = self.known.lock().get_mut(&node).and_then(|known| known.idle_sockets.pop());
+    pub async fn local_file(&self, node: NodeId, mut request: LocalRead) -> Result<File> {
+        let idle = self.known.lock().get_mut(&node).and_then(|known| {
+            let socket = known.idle_sockets.pop()?;
+            request.bytes_read = std::mem::take(&mut known.unreported);
+            Some(socket)
+        });
         let exchange = async {
             let socket = idle.map_or_else(|| LocalSocket::connect(self.cluster, node), Ok)?;
-            socket.send(request, None::<File>)?;
+            socket.send(&request, None::<File>)?;
             let received = socket.receive::<Answer>().await?;
             Ok((socket, received))
         };

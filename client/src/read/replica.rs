@@ -75,6 +75,7 @@ impl Replica {
             return Ok(pieces);
         };
         sums.await?;
+        client.shared.datanodes.note_local_read(self.id(), length);
         let (expected, offset) = (self.expected.clone(), range.start);
         let verified = move |bytes| {
             let pieces = vec![bytes];
@@ -120,7 +121,7 @@ impl Replica {
         }
         let request =
             LocalRead::new(&self.expected.ticket, rustix::process::geteuid().as_raw()).ok()?;
-        datanodes.local_file(self.id(), &LocalRead { sums, ..request }).await.ok()
+        datanodes.local_file(self.id(), LocalRead { sums, ..request }).await.ok()
     }
 
     async fn fetch(&self, client: &Client, action: Action, length: u64) -> Result<Vec<Bytes>> {

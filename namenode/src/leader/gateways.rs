@@ -30,7 +30,7 @@ impl Gateways {
         let mut gateways = if redirects { self.list(now) } else { Vec::new() };
         gateways.retain(|gateway| gateway.datanode != 0);
         gateways.iter_mut().for_each(|it| (it.names, it.authority) = Default::default());
-        Neighbours { own_host, gateways }
+        Neighbours { own_host, gateways, checkup: None }
     }
 
     pub fn list(&mut self, now: Instant) -> Vec<GatewayStatus> {

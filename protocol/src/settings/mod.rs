@@ -29,6 +29,7 @@ macro_rules! section {
 mod files;
 mod gateway;
 mod jobs;
+mod monitoring;
 mod namenode;
 mod nodes;
 pub mod parse;
@@ -39,6 +40,7 @@ mod tasks;
 pub use files::*;
 pub use gateway::*;
 pub use jobs::*;
+pub use monitoring::*;
 pub use namenode::*;
 pub use nodes::*;
 pub use scheduling::*;
@@ -53,6 +55,7 @@ pub fn table() -> impl Iterator<Item = &'static Row> {
         files::SECTION,
         gateway::SECTION,
         jobs::SECTION,
+        monitoring::SECTION,
         namenode::SECTION,
         nodes::SECTION,
         scheduling::SECTION,

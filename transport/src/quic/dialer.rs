@@ -15,6 +15,7 @@ use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{Connection, ConnectionError, Endpoint};
 use tokio::sync::OnceCell;
 
+use super::paths::{Paths, Tracked};
 use super::stream::lost;
 use super::{Service, Stream, socket, tuning};
 use crate::{NodeIdentity, Trust, tls};
@@ -30,7 +31,7 @@ const CONNECTIONS_PER_LANE: usize = 16;
 const STREAM_LIMIT: Duration = Duration::from_secs(30);
 
 /// One attempt to connect, shared by everyone who needs it.
-type Attempt = Arc<OnceCell<Result<Connection>>>;
+type Attempt = Arc<OnceCell<Result<Arc<Tracked>>>>;
 
 /// Sockets and connections are made on first use.
 pub struct Dialer {
@@ -40,6 +41,7 @@ pub struct Dialer {
     /// By lane, and by the address that the socket is bound to.
     endpoints: Mutex<HashMap<(usize, SocketAddr), (Endpoint, u16)>>,
     connections: Mutex<HashMap<Slot, (String, Attempt)>>,
+    paths: Arc<Paths>,
 }
 
 /// One of the connections to a node.
@@ -61,7 +63,12 @@ impl Dialer {
             lanes: std::sync::OnceLock::new(),
             endpoints: Mutex::default(),
             connections: Mutex::default(),
+            paths: Arc::default(),
         })
+    }
+
+    pub fn paths(&self) -> Arc<Paths> {
+        self.paths.clone()
     }
 
     /// A stream for a small exchange. These share a connection, and so packets.
@@ -125,14 +132,20 @@ impl Dialer {
         opened.map_err(|_| lost("too many streams to it are open"))?.map(stream).map_err(lost)
     }
 
-    async fn connection(&self, slot: Slot, node: &NodeAddress) -> Result<Connection> {
+    async fn connection(&self, slot: Slot, node: &NodeAddress) -> Result<Arc<Tracked>> {
         let attempt = self.attempt(slot, node);
-        let connect = || async {
-            let connecting =
-                tokio::time::timeout(CONNECT_LIMIT, Box::pin(self.connect(slot.lane, node)));
-            connecting.await.unwrap_or_else(|_| Err(lost("no answer over UDP")))
-        };
+        let connect =
+            || async { Ok(self.paths.track(self.connect_in_time(slot.lane, node).await?)) };
         attempt.get_or_init(connect).await.clone()
+    }
+
+    pub(super) async fn connect_in_time(
+        &self,
+        lane: usize,
+        node: &NodeAddress,
+    ) -> Result<Connection> {
+        let connecting = tokio::time::timeout(CONNECT_LIMIT, Box::pin(self.connect(lane, node)));
+        connecting.await.unwrap_or_else(|_| Err(lost("no answer over UDP")))
     }
 
     fn attempt(&self, slot: Slot, node: &NodeAddress) -> Attempt {

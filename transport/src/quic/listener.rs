@@ -15,7 +15,7 @@ use quinn_proto::HashedConnectionIdGenerator;
 use rustls::pki_types::CertificateDer;
 
 use super::visitor::Visitor;
-use super::{Service, Stream, socket, tuning};
+use super::{Paths, Service, Stream, socket, tuning};
 use crate::gate::{Gate, Origin, Pass};
 use crate::{Credentials, NodeIdentity, tls};
 
@@ -40,6 +40,7 @@ pub struct Listener {
     address: SocketAddr,
     handlers: Handlers,
     ticket_key: Arc<OnceLock<TicketKey>>,
+    paths: Arc<Paths>,
 }
 
 impl Listener {
@@ -60,7 +61,9 @@ impl Listener {
             endpoint: endpoint.clone(),
             handlers: Handlers::default(),
             ticket_key: Arc::default(),
+            paths: Arc::default(),
         };
+        let paths = listener.paths();
         let (handlers, ticket_key) = (listener.handlers.clone(), listener.ticket_key.clone());
         tokio::spawn(async move {
             let gate = Gate::for_quic();
@@ -74,7 +77,13 @@ impl Listener {
                 server.transport_config(tuning::for_stranger(peer, largest_packet).into());
                 if let Ok(connecting) = incoming.accept_with(Arc::new(server)) {
                     let pass = gate.admit(Origin::Host(peer.ip())).into();
-                    tokio::spawn(host(connecting, pass, ticket_key.clone(), handlers.clone()));
+                    tokio::spawn(host(
+                        connecting,
+                        pass,
+                        ticket_key.clone(),
+                        handlers.clone(),
+                        paths.clone(),
+                    ));
                 }
                 // Lets those that were just expelled go.
                 tokio::task::coop::consume_budget().await;
@@ -85,6 +94,10 @@ impl Listener {
 
     pub fn local_address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn paths(&self) -> Arc<Paths> {
+        self.paths.clone()
     }
 
     /// Lets tickets of this key prove a connection. One with no certificate and no such ticket is
@@ -132,11 +145,12 @@ async fn host(
     pass: Arc<Pass>,
     ticket_key: Arc<OnceLock<TicketKey>>,
     handlers: Handlers,
+    paths: Arc<Paths>,
 ) {
     let mut established = None;
     let serving = async {
         let Ok(connection) = connecting.await else { return };
-        established = Some(connection.clone());
+        established = Some(paths.track(connection.clone()));
         accept_streams(Visitor { connection, pass: pass.clone(), ticket_key }.into(), handlers)
             .await
     };

@@ -2,6 +2,8 @@
 
 mod dialer;
 mod listener;
+mod paths;
+mod probe;
 mod socket;
 mod stream;
 mod tuning;
@@ -9,6 +11,8 @@ mod visitor;
 
 pub use dialer::Dialer;
 pub use listener::{Incoming, Listener};
+pub use paths::{Packets, Paths, PathsReport};
+pub use socket::buffer_limits;
 pub use stream::{Receiver, Sender, Stream};
 
 /// Carries the version of everything that is said over QUIC.

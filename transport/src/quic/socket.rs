@@ -2,13 +2,14 @@
 
 use std::io::{self, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, Endpoint, EndpointConfig, Runtime, TokioRuntime, UdpPoller};
-use rustix::net::sockopt;
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with, sockopt};
 
 /// The most that the kernel takes in one send.
 const SEND_BYTES: usize = 65_507;
@@ -25,8 +26,7 @@ pub(super) fn endpoint(
     server: Option<quinn::ServerConfig>,
 ) -> io::Result<(Endpoint, u16)> {
     let socket = UdpSocket::bind(address)?;
-    sockopt::set_socket_recv_buffer_size(&socket, BUFFER_BYTES)?;
-    sockopt::set_socket_send_buffer_size(&socket, BUFFER_BYTES)?;
+    enlarge_buffers(&socket)?;
     // The kernel clamps the size to `net.core.rmem_max`.
     let largest_packet =
         (sockopt::socket_recv_buffer_size(&socket)? / BUFFERED_PACKETS).clamp(1472, RECEIVE_BYTES);
@@ -36,6 +36,20 @@ pub(super) fn endpoint(
     let endpoint =
         Endpoint::new_with_abstract_socket(config, server, socket, Arc::new(TokioRuntime))?;
     Ok((endpoint, largest_packet as u16))
+}
+
+fn enlarge_buffers(socket: impl AsFd) -> io::Result<()> {
+    sockopt::set_socket_recv_buffer_size(&socket, BUFFER_BYTES)?;
+    Ok(sockopt::set_socket_send_buffer_size(&socket, BUFFER_BYTES)?)
+}
+
+/// The bytes that the kernel grants a QUIC socket for receiving, and for sending.
+pub fn buffer_limits() -> io::Result<(usize, usize)> {
+    let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+    enlarge_buffers(&socket)?;
+    // It reports twice what it granted, to cover its own bookkeeping.
+    let receive = sockopt::socket_recv_buffer_size(&socket)? / 2;
+    Ok((receive, sockopt::socket_send_buffer_size(&socket)? / 2))
 }
 
 #[derive(Debug)]

@@ -70,7 +70,7 @@ pub(super) fn any_address_for(peer: SocketAddr) -> SocketAddr {
 }
 
 /// The largest UDP payload that the kernel's route to `peer` allows. Nothing is sent.
-fn route_payload(peer: SocketAddr) -> Option<u32> {
+pub(super) fn route_payload(peer: SocketAddr) -> Option<u32> {
     let socket = UdpSocket::bind(any_address_for(peer)).ok()?;
     socket.connect(peer).ok()?;
     match peer {

@@ -3,12 +3,12 @@
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use dfs_protocol::wire::rpc_server::{Rpc, RpcServer};
 use dfs_protocol::wire::{Answer, Call, Role};
-use dfs_protocol::{Error, Result, limits};
+use dfs_protocol::{Error, ErrorKind, Result, limits};
 use futures_util::Stream;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -20,7 +20,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::metered::Metered;
 use crate::gate::{Gate, Origin, Pass};
-use crate::{Credentials, NodeIdentity, tls};
+use crate::{Credentials, NodeIdentity, Spell, tls};
 
 const PING_AFTER: Duration = Duration::from_secs(60);
 /// A connection's calls are not read while this many are unanswered, or their answers unsent.
@@ -46,15 +46,26 @@ pub trait Handler: Send + Sync + 'static {
     fn notices(&self) -> watch::Receiver<Bytes>;
 }
 
+/// Counts the calls of one kind.
+pub trait Observer: Send + Sync {
+    fn answered(&self, took: Duration, failure: Option<ErrorKind>);
+}
+
 /// Answers one call, from any thread. If dropped, it answers with a failure.
 pub struct Responder {
     id: u64,
     slot: Option<OwnedSemaphorePermit>,
     answers: mpsc::UnboundedSender<(Answer, OwnedSemaphorePermit)>,
     pass: Arc<Pass>,
+    observer: Option<(Arc<dyn Observer>, Instant)>,
 }
 
 impl Responder {
+    /// Has `observer` told of the answer, and of the time from now until then.
+    pub fn report_to(&mut self, observer: Arc<dyn Observer>) {
+        self.observer = Some((observer, Instant::now()));
+    }
+
     /// Says that the call has shown who its sender is. A connection with no certificate and no
     /// such call is soon closed.
     pub fn vouch(&self) {
@@ -67,6 +78,9 @@ impl Responder {
     }
 
     fn send(&mut self, outcome: Result<Bytes>) {
+        if let Some((observer, began)) = self.observer.take() {
+            observer.answered(began.elapsed(), outcome.as_ref().err().map(Error::kind));
+        }
         if let Some(slot) = self.slot.take() {
             self.answers.send((Answer::new(self.id, outcome), slot)).ok();
         }
@@ -76,11 +90,7 @@ impl Responder {
 impl Drop for Responder {
     fn drop(&mut self) {
         if self.slot.is_some() {
-            self.send(Err(Error::new(
-                dfs_protocol::ErrorKind::NotLeader,
-                "",
-                "the namenode is stopping",
-            )));
+            self.send(Err(Error::new(ErrorKind::NotLeader, "", "the namenode is stopping")));
         }
     }
 }
@@ -93,10 +103,12 @@ pub async fn serve<H: Handler>(
 ) -> Result<()> {
     let acceptor = TlsAcceptor::from(Arc::new(tls::server_config(own, super::HTTP2)?));
     let (gate, mut connections) = (Gate::for_sockets(), JoinSet::new());
+    let refusing = Spell::of_accepting();
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((socket, address)) => {
+                    refusing.end();
                     let pass = Arc::new(gate.admit(Origin::Host(address.ip())));
                     let socket = Metered { socket, pass: pass.clone() };
                     let serving = serve_connection(socket, address, acceptor.clone(), handler.clone());
@@ -108,7 +120,7 @@ pub async fn serve<H: Handler>(
                 }
                 Err(error) => {
                     // Out of descriptors, most likely: connections must end before another fits.
-                    tracing::warn!(%error, "cannot accept a connection");
+                    refusing.fail(error);
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             },
@@ -203,7 +215,7 @@ impl<H: Handler> Rpc for Service<H> {
                 let slot = slots.clone().acquire_owned().await.ok();
                 pass.charge(CALL_BYTES);
                 let (answers, pass) = (answers.clone(), pass.clone());
-                handler.handle(peer, body, Responder { id, slot, answers, pass });
+                handler.handle(peer, body, Responder { id, slot, answers, pass, observer: None });
             }
         });
         let stream = futures_util::stream::poll_fn(move |context| {

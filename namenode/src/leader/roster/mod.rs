@@ -6,7 +6,7 @@ mod placement;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use dfs_protocol::wire::{Duty, Order, Usage};
@@ -214,8 +214,7 @@ impl Roster {
     }
 
     pub fn usage(&self, id: NodeId) -> &Usage {
-        static UNKNOWN: Usage =
-            Usage { capacity: 0, available: 0, open_streams: 0, failed_directories: Vec::new() };
+        static UNKNOWN: LazyLock<Usage> = LazyLock::new(Usage::default);
         self.members.get(&id).map_or(&UNKNOWN, |member| &member.usage)
     }
 
