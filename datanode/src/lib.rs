@@ -19,6 +19,7 @@ mod witness;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dfs_protocol::ticket::TicketKey;
 use dfs_protocol::wire::NodeAddress;
@@ -33,6 +34,9 @@ use crate::agent::Agent;
 use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
 use crate::traffic::Traffic;
+
+/// A longer write goes on with the other nodes of its chain.
+const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct DatanodeOptions {
     /// The node's directory, which the caller has locked.
@@ -122,10 +126,17 @@ impl Datanode {
         self.node.ticket_key.clone()
     }
 
-    /// Nothing needs saving: whatever was acknowledged has been synced.
+    /// Has no more blocks sent here, and gives writes under way a moment to end. Nothing needs
+    /// saving: whatever was acknowledged has been synced.
     pub async fn stop(mut self) {
         self.tasks.shutdown().await;
         self.agent.say_goodbye().await;
+        let drained = async {
+            while self.node.store.claims.count() > 0 {
+                tokio::time::sleep(DRAIN_LIMIT / 100).await;
+            }
+        };
+        tokio::time::timeout(DRAIN_LIMIT, drained).await.ok();
         self.node.dialer.close();
     }
 }

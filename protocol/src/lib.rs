@@ -16,6 +16,7 @@ pub mod pieces;
 pub mod settings;
 mod side_data;
 pub mod ticket;
+mod version;
 
 /// The messages of `proto/`, which documents them.
 #[allow(clippy::large_enum_variant, clippy::doc_lazy_continuation)]
@@ -37,6 +38,7 @@ pub use mode::{EXECUTE, READ, STICKY, WRITE, permission_text};
 pub use operation::Operation;
 pub use path::DfsPath;
 pub use settings::Settings;
+pub use version::Version;
 pub use wire::{BlockId, ErrorKind};
 
 /// The time of day, in milliseconds since 1970.

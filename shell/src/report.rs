@@ -91,7 +91,10 @@ impl Report {
         text += &format!("Last scheduled backup: {backup}\n");
         text += &format!("\nNamenodes ({}):\n", self.namenodes.len());
         for member in &self.namenodes {
-            text += &format!("{} (namenode {}): {}\n", member.address, member.id, state_of(member));
+            let NamenodeStatus { address, id, version, .. } = member;
+            let version =
+                if version.is_empty() { String::new() } else { format!(", dfs {version}") };
+            text += &format!("{address} (namenode {id}): {}{version}\n", state_of(member));
         }
         let (live, dead): (Vec<_>, Vec<_>) = self.datanodes.iter().partition(|node| node.live);
         for (label, nodes) in [("Live", live), ("Dead", dead)] {
@@ -109,7 +112,7 @@ fn failed_directories(status: &NodeStatus) -> &[String] {
 }
 
 fn datanode_text(status: &NodeStatus) -> String {
-    let NodeStatus { name, rack, replicas, .. } = status;
+    let NodeStatus { name, rack, replicas, version, .. } = status;
     let (node, space) = (status.node.clone().unwrap_or_default(), Space::of([status]).text());
     let duty = match status.duty() {
         Duty::InService => "Normal".into(),
@@ -120,7 +123,7 @@ fn datanode_text(status: &NodeStatus) -> String {
         Duty::Decommission => "Decommission in progress".into(),
     };
     let mut text = format!(
-        "\nName: {} (datanode {})\nHostname: {name}\nRack: {rack}\nDecommission Status : {duty}\n{space}Num of Blocks: {replicas}\n",
+        "\nName: {} (datanode {})\nHostname: {name}\nRack: {rack}\nVersion: {version}\nDecommission Status : {duty}\n{space}Num of Blocks: {replicas}\n",
         node.address, node.id
     );
     text.extend(failed_directories(status).iter().map(|it| format!("Failed directory: {it}\n")));
@@ -144,7 +147,7 @@ pub fn datanode_json(status: &NodeStatus) -> Value {
     Space::of([status]).add_to(json!({
         "id": node.id, "name": status.name, "address": node.address, "rack": status.rack,
         "live": status.live, "state": duty_of(status), "replicas": status.replicas,
-        "failed_directories": failed_directories(status),
+        "failed_directories": failed_directories(status), "version": status.version,
         "backup_ms": Some(status.backup_ms).filter(|it| *it > 0),
     }))
 }
@@ -176,5 +179,8 @@ pub fn state_of(member: &NamenodeStatus) -> &'static str {
 }
 
 pub fn namenode_json(member: &NamenodeStatus) -> Value {
-    json!({"id": member.id, "address": member.address, "state": state_of(member), "voter": member.voter})
+    json!({
+        "id": member.id, "address": member.address, "state": state_of(member), "voter": member.voter,
+        "version": Some(&member.version).filter(|it| !it.is_empty()),
+    })
 }

@@ -184,6 +184,7 @@ impl Datanode {
             worker.stop().await;
         }
         datanode.stop().await;
+        listener.close().await;
         Ok(())
     }
 }

@@ -14,6 +14,7 @@ mod gateway;
 mod group;
 pub mod harness;
 mod health;
+mod hosts;
 mod jobs;
 mod jobs_engine;
 mod namenode_disk;

@@ -2,7 +2,8 @@
 //! streams to datanodes.
 //!
 //! Peers are trusted by certificate alone. A client pins the fingerprint of the cluster's root,
-//! and a node's certificate says its role and id, so no host name is ever checked.
+//! and a node's certificate says its role and id, so no host name is ever checked. The name that a
+//! caller asks for starts with its version, which is how a node knows that before any message.
 
 mod authority;
 mod credentials;
@@ -11,6 +12,7 @@ mod link;
 pub mod local;
 mod namenodes;
 pub mod quic;
+mod refusals;
 pub mod rpc;
 mod spell;
 mod tls;
@@ -18,6 +20,7 @@ mod tls;
 pub use authority::{Authority, NodeIdentity};
 pub use credentials::{Credentials, JoinSecret};
 pub use link::NamenodeLink;
+pub use refusals::log_refusal;
 pub use spell::Spell;
 pub use tls::Trust;
 

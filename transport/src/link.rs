@@ -122,7 +122,8 @@ impl NamenodeLink {
                         },
                         Err(lost) => lost,
                     };
-                    was_sent = true;
+                    // Any other failure is a dismissal, which comes in place of being served.
+                    was_sent |= error.kind() == ErrorKind::Unavailable;
                     error
                 }
                 Err(error) => error,

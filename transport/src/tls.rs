@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use dfs_protocol::{Error, ErrorKind, Fingerprint, Result};
+use dfs_protocol::{Error, ErrorKind, Fingerprint, Result, Version};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::CryptoProvider;
@@ -27,18 +27,20 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
 pub struct Trust {
     fingerprint: Fingerprint,
     credentials: Option<Credentials>,
+    pub(crate) version: Version,
     pub(crate) namenodes_file: Option<PathBuf>,
 }
 
 impl Trust {
     pub fn client(fingerprint: Fingerprint) -> Self {
-        Self { fingerprint, credentials: None, namenodes_file: None }
+        Self { fingerprint, credentials: None, version: Version::own(), namenodes_file: None }
     }
 
     pub fn node(credentials: &Credentials) -> Self {
         Self {
             fingerprint: credentials.fingerprint(),
             credentials: Some(credentials.clone()),
+            version: Version::own(),
             namenodes_file: credentials.namenodes_file.clone(),
         }
     }
@@ -47,6 +49,12 @@ impl Trust {
     #[must_use]
     pub fn with_namenodes_file(self, namenodes_file: Option<PathBuf>) -> Self {
         Self { namenodes_file, ..self }
+    }
+
+    /// Calls as another release would, to see how nodes take that.
+    #[must_use]
+    pub fn with_version(self, version: Version) -> Self {
+        Self { version, ..self }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
@@ -84,6 +92,22 @@ pub(crate) fn server_config(own: &Credentials, protocol: &[u8]) -> Result<Server
     Ok(config)
 }
 
+/// What a caller of this version asks for, to reach the node that has `name` in its certificate.
+pub(crate) fn name_to_dial(version: Version, name: &str) -> String {
+    format!("{}.{name}", version.to_string().replace('.', "-"))
+}
+
+/// The version of a caller that asked for `dialled`, if this node can serve it.
+pub(crate) fn admit_version(dialled: Option<&str>) -> Result<Version> {
+    let label = dialled.and_then(|name| name.split('.').next()).unwrap_or_default();
+    let version = label.replace('-', ".").parse().map_err(|_| {
+        let cause =
+            format!("the node runs dfs {}, and its caller gives no version", Version::own());
+        Error::new(ErrorKind::Unsupported, "", cause)
+    })?;
+    Version::own().admit(version).map(|()| version)
+}
+
 fn roots(root: CertificateDer<'_>) -> Result<Arc<RootCertStore>, rustls::Error> {
     let mut roots = RootCertStore::empty();
     roots.add(root)?;
@@ -109,10 +133,13 @@ impl ServerCertVerifier for PinnedRoot {
     ) -> Result<ServerCertVerified, rustls::Error> {
         let root = rest.iter().find(|certificate| Fingerprint::of(certificate) == self.0);
         let root = root.ok_or(rustls::CertificateError::UnknownIssuer)?;
+        let dialled = name.to_str();
+        let name = dialled.split_once('.').and_then(|(_version, name)| name.try_into().ok());
+        let name = name.ok_or(rustls::CertificateError::NotValidForName)?;
         WebPkiServerVerifier::builder_with_provider(roots(root.clone())?, PROVIDER.clone())
             .build()
             .map_err(|error| rustls::Error::General(error.to_string()))?
-            .verify_server_cert(own, &[], name, ocsp, now)
+            .verify_server_cert(own, &[], &name, ocsp, now)
     }
 
     fn verify_tls12_signature(

@@ -7,7 +7,7 @@ use dfs_protocol::wire::{
     Duty, Heartbeat, LocatedBlock, NodeAddress, NodeStatus, Nodes, Order, OrderKind, Orders,
     Register, Registered,
 };
-use dfs_protocol::{Error, ErrorKind, Generation, NodeId, Result, now_ms};
+use dfs_protocol::{Error, ErrorKind, Generation, NodeId, Result, Version, now_ms};
 
 use super::Leader;
 use super::roster::{Clash, Health};
@@ -23,13 +23,19 @@ fn with_host(address: String, host: IpAddr) -> String {
     }
 }
 
-fn site_of(node: NodeId, host: IpAddr, request: &Register) -> Result<Site> {
+fn site_of(node: NodeId, host: IpAddr, version: Version, request: &Register) -> Result<Site> {
     let address = with_host(request.address.clone(), host);
     if address.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_err()) {
         return Err(Error::invalid("", "a datanode's address is HOST:PORT"));
     }
     let rack = format!("/{}", request.rack.trim_matches('/'));
-    let site = Site { node: node.0, address, name: request.name.clone(), rack };
+    let site = Site {
+        node: node.0,
+        address,
+        name: request.name.clone(),
+        rack,
+        version: version.to_string(),
+    };
     let is_plain = |text: &String| text.len() <= LABEL_BYTES && !text.contains(char::is_control);
     if ![&site.address, &site.name, &site.rack].into_iter().all(is_plain) {
         let cause = format!(
@@ -66,9 +72,10 @@ impl Leader {
         &self,
         node: NodeId,
         host: IpAddr,
+        version: Version,
         request: Register,
     ) -> Result<Registered> {
-        let site = site_of(node, host, &request)?;
+        let site = site_of(node, host, version, &request)?;
         // Otherwise a node and its copy could both pass the check.
         let _turn = self.registering.lock().await;
         if let Some(clash) = self.roster.lock().clash(&site, host, Instant::now()) {
@@ -155,8 +162,12 @@ impl Leader {
     }
 
     pub(super) fn status_of(&self, state: &State, record: Datanode) -> Result<NodeStatus> {
-        let Datanode { site: Site { node, address, name, rack }, mut replicas, used, tour } =
-            record;
+        let Datanode {
+            site: Site { node, address, name, rack, version },
+            mut replicas,
+            used,
+            tour,
+        } = record;
         let id = NodeId(node);
         // Finding these reads every open block, so it is done only when nothing else keeps the node.
         if tour.duty() == Duty::Decommission && replicas == 0 {
@@ -174,6 +185,7 @@ impl Leader {
             duty: tour.duty,
             until_ms: tour.until_ms,
             backup_ms: roster.backup_ms(id),
+            version,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dfs_protocol::{Error, NodeId, Result};
+use dfs_protocol::{Error, ErrorKind, NodeId, Result, Version};
 use openraft::impls::leader_id_adv::LeaderId;
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, VoteOf};
 use openraft::{BasicNode, EntryPayload, Membership, StoredMembership};
@@ -170,6 +170,20 @@ pub struct Commands {
     pub list: Vec<Command>,
 }
 
+/// Refuses what has fields that this release does not know, which decoding would drop. So a release
+/// that gives a command a new meaning, or an enum in it a new value, must add a field to say so.
+pub fn decode_whole<M: Message + Default>(encoded: bytes::Bytes) -> Result<M> {
+    let (length, message) = (encoded.len(), M::decode(encoded)?);
+    if message.encoded_len() < length {
+        let cause = format!(
+            "it comes from a newer dfs than this one, {}; upgrade this namenode",
+            Version::own()
+        );
+        return Err(Error::new(ErrorKind::Unsupported, "an entry of the log", cause));
+    }
+    Ok(message)
+}
+
 impl Record {
     pub fn of_entry(entry: &EntryOf<Types>) -> Self {
         let mut record = Self { entry: Some(entry.log_id.into()), ..Self::default() };
@@ -189,10 +203,29 @@ impl Record {
             None if self.commands.is_empty() => EntryPayload::Blank,
             None => {
                 let bytes = self.commands.len();
-                let commands = Commands::decode(bytes::Bytes::from(self.commands))?.into();
+                let commands = decode_whole::<Commands>(self.commands.into())?.into();
                 EntryPayload::Normal(Batch { commands, bytes })
             }
         };
         Ok(openraft::Entry { log_id: id.restore(), payload })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_with_a_field_from_a_later_release_is_refused() {
+        let entry = |later_field: &[u8]| {
+            let command = [&Command::default().encode_to_vec(), later_field].concat();
+            let mut commands = Vec::new();
+            prost::encoding::bytes::encode(1, &command, &mut commands);
+            let record = Record { entry: Some(EntryId::default()), commands, ..Record::default() };
+            record.into_entry().map(drop).map_err(|error| error.kind())
+        };
+        let mut later_field = Vec::new();
+        prost::encoding::bool::encode(9999, &true, &mut later_field);
+        assert_eq!([entry(&[]), entry(&later_field)], [Ok(()), Err(ErrorKind::Unsupported)]);
     }
 }

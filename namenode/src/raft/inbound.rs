@@ -6,9 +6,8 @@ use bytes::Bytes;
 use dfs_protocol::{Error, ErrorKind, NodeId, Result};
 use dfs_transport::rpc::Responder;
 use openraft::raft::TransferLeaderRequest;
-use prost::Message;
 
-use super::codec::{EntryId, Vote};
+use super::codec::{EntryId, Vote, decode_whole};
 use super::messages::{Appended, Ask, Ballot, HandOver, Offer, PeerCall};
 use super::peers::with_host;
 use super::{Group, fatal, transfer};
@@ -20,14 +19,20 @@ impl Group {
     pub fn serve_peer(&self, from: NodeId, host: IpAddr, body: Bytes, responder: Responder) {
         let group = self.clone();
         self.runtime.spawn(async move {
-            responder.respond(group.answer_peer(from.0, host, body).await);
+            let answer = group.answer_peer(from.0, host, body).await;
+            if let Err(error) = &answer
+                && error.kind() == ErrorKind::Unsupported
+            {
+                dfs_transport::log_refusal(host, error);
+            }
+            responder.respond(answer);
         });
     }
 
     async fn answer_peer(&self, from: u64, host: IpAddr, body: Bytes) -> Result<Bytes> {
         let unknown = || Error::new(ErrorKind::Unsupported, "", "this namenode is an older dfs");
         let ballot = |response| encoded(Ballot::from(response));
-        match PeerCall::decode(body)?.ask.ok_or_else(unknown)? {
+        match decode_whole::<PeerCall>(body)?.ask.ok_or_else(unknown)? {
             Ask::Append(append) => {
                 self.peers.hear(from);
                 let result = self.raft.append_entries(append.restore()?).await.map_err(fatal)?;

@@ -42,6 +42,7 @@ impl Group {
             voter: metrics.membership_config.voter_ids().any(|voter| voter == id),
             leader: metrics.current_leader == Some(id),
             live: self.peers.is_live(id),
+            version: self.peers.version(id).map(|it| it.to_string()).unwrap_or_default(),
         };
         metrics.membership_config.nodes().map(status).collect()
     }
@@ -75,6 +76,7 @@ impl Group {
     /// Greets for as long as the namenode runs. Fails if it learns that it has been removed.
     pub async fn keep_in_touch(&self, seeds: &[String]) -> Result<()> {
         let (mut is_recorded, mut named_leader, mut silent) = (false, String::new(), Vec::new());
+        let mut refusals = BTreeSet::new();
         loop {
             let members = self.members();
             let own = members.iter().find(|member| member.id == self.peers.own_id);
@@ -105,6 +107,15 @@ impl Group {
                         }
                         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                             return Err(error);
+                        }
+                        // It stays up, since the others may be upgraded next.
+                        Err(error)
+                            if matches!(
+                                error.kind(),
+                                ErrorKind::Unsupported | ErrorKind::Unauthenticated
+                            ) && refusals.insert(error.to_string()) =>
+                        {
+                            tracing::warn!(%error, "a greeting was refused");
                         }
                         Err(error) => tracing::debug!(%error, "a greeting failed"),
                     }

@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dfs_protocol::{Error, Result};
+use dfs_protocol::{Error, Result, Version};
 use dfs_transport::rpc::{Channel, Connector};
 use dfs_transport::{Credentials, Trust};
 use parking_lot::Mutex;
@@ -36,6 +36,7 @@ struct Contact {
     /// From a greeting. It lets members that have all moved elect a leader, who then logs it.
     address: Option<String>,
     heard: Option<Instant>,
+    version: Option<Version>,
 }
 
 impl Peers {
@@ -70,6 +71,11 @@ impl Peers {
     /// Notes that entries or a heartbeat have passed between this namenode and another.
     pub fn hear(&self, id: u64) {
         self.contacts.lock().entry(id).or_default().heard = Some(Instant::now());
+    }
+
+    pub fn version(&self, id: u64) -> Option<Version> {
+        let own = (id == self.own_id).then(Version::own);
+        own.or_else(|| self.contacts.lock().get(&id)?.version)
     }
 
     pub fn is_live(&self, id: u64) -> bool {
@@ -110,6 +116,7 @@ impl Line {
         };
         // If this is cancelled, the connection goes with it, and the next call starts afresh.
         let answer = channel.call(PeerCall { ask: Some(ask) }.encode_to_vec().into()).await?;
+        self.peers.contacts.lock().entry(channel.node().0).or_default().version = channel.version();
         self.channel = Some(channel);
         answer.decode_reply()
     }

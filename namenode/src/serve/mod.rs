@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use dfs_protocol::wire::request::Operation;
 use dfs_protocol::wire::{Request, Role};
-use dfs_protocol::{Error, ErrorKind, now_ms};
+use dfs_protocol::{Error, ErrorKind, Version, now_ms};
 use dfs_transport::rpc::{Handler, Peer, Responder};
 use prost::Message;
 use tokio::sync::watch;
@@ -60,7 +60,21 @@ impl Handler for Service {
 }
 
 fn serve(leader: Arc<Leader>, peer: Peer, body: Bytes, responder: Responder) {
+    let sent_bytes = body.len();
     let request = match Request::decode(body) {
+        // Decoding drops unknown fields, and a change without one of its terms is another change.
+        Ok(it)
+            if peer.version > Version::own()
+                && it.turn.is_some()
+                && it.encoded_len() < sent_bytes =>
+        {
+            let cause = format!(
+                "the namenode runs dfs {}, which lacks part of this request of dfs {}; upgrade the namenodes",
+                Version::own(),
+                peer.version
+            );
+            return responder.respond(Err(Error::new(ErrorKind::Unsupported, "", cause)));
+        }
         Ok(request) => request,
         Err(error) => return responder.respond(Err(Error::invalid("request", error))),
     };

@@ -202,7 +202,9 @@ fn route_without_user(
         }
         O::Register(it) => {
             let (leader, node, request) = (leader.clone(), datanode(peer)?, std::mem::take(it));
-            task(async move { leader.register(node, peer.address.ip(), request).await })
+            task(
+                async move { leader.register(node, peer.address.ip(), peer.version, request).await },
+            )
         }
         O::Heartbeat(it) => {
             let (leader, node, request) = (leader.clone(), datanode(peer)?, std::mem::take(it));

@@ -30,6 +30,8 @@ pub struct Site {
     pub name: String,
     #[prost(string, tag = 4)]
     pub rack: String,
+    #[prost(string, tag = 110)]
+    pub version: String,
 }
 
 /// What an administrator has said of it.

@@ -36,6 +36,7 @@ type Attempt = Arc<OnceCell<Result<Arc<Tracked>>>>;
 /// Sockets and connections are made on first use.
 pub struct Dialer {
     crypto: Arc<QuicClientConfig>,
+    trust: Trust,
     next_lane: AtomicUsize,
     lanes: std::sync::OnceLock<usize>,
     /// By lane, and by the address that the socket is bound to.
@@ -59,6 +60,7 @@ impl Dialer {
             crypto: Arc::new(
                 trust.client_config(super::PROTOCOL)?.try_into().map_err(tls::failed)?,
             ),
+            trust: trust.clone(),
             next_lane: AtomicUsize::new(0),
             lanes: std::sync::OnceLock::new(),
             endpoints: Mutex::default(),
@@ -174,6 +176,7 @@ impl Dialer {
         let mut config = quinn::ClientConfig::new(self.crypto.clone());
         config.transport_config(tuning::for_peer(peer, largest_packet).into());
         let name = NodeIdentity { role: Role::Datanode, id: NodeId(node.id) }.server_name();
+        let name = tls::name_to_dial(self.trust.version, &name);
         endpoint.connect_with(config, peer, &name).map_err(lost)?.await.map_err(lost)
     }
 

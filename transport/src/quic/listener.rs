@@ -3,29 +3,34 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use dfs_protocol::ticket::TicketKey;
 use dfs_protocol::{Result, limits};
 use futures_util::future::BoxFuture;
-use parking_lot::RwLock;
-use quinn::crypto::rustls::QuicServerConfig;
-use quinn::{Endpoint, EndpointConfig, ServerConfig};
+use quinn::crypto::rustls::{HandshakeData, QuicServerConfig};
+use quinn::{ConnectionError, Endpoint, EndpointConfig, ServerConfig, TransportErrorCode};
 use quinn_proto::HashedConnectionIdGenerator;
 use rustls::pki_types::CertificateDer;
+use tokio::sync::watch;
 
 use super::visitor::Visitor;
 use super::{Paths, Service, Stream, socket, tuning};
 use crate::gate::{Gate, Origin, Pass};
-use crate::{Credentials, NodeIdentity, tls};
+use crate::{Credentials, NodeIdentity, refusals, tls};
 
 /// Packets that are held for handshakes which have not begun: for one, and for all.
 const WAITING_BYTES: (u64, u64) = (256 << 10, 16 << 20);
 /// What a stranger is charged for each stream that it opens.
 const STREAM_BYTES: usize = 4 << 10;
+/// How long a stream waits for its service to start. A writer would give up on a node that has
+/// restarted and is still registering.
+const SERVICE_LIMIT: Duration = Duration::from_secs(3);
+const CLOSE_LIMIT: Duration = Duration::from_millis(100);
 
 type Handler = Arc<dyn Fn(Incoming) -> BoxFuture<'static, ()> + Send + Sync>;
-type Handlers = Arc<RwLock<HashMap<u8, Handler>>>;
+type Handlers = watch::Sender<HashMap<u8, Handler>>;
 
 /// A stream that a peer opened. Nothing about it is authenticated but `node`.
 pub struct Incoming {
@@ -107,7 +112,7 @@ impl Listener {
     }
 
     /// Runs `handler` in a task of its own for each stream to `service`. Streams to a service
-    /// with no handler are reset.
+    /// that gets no handler soon are reset.
     pub fn serve<F>(
         &self,
         service: Service,
@@ -115,15 +120,21 @@ impl Listener {
     ) where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.handlers
-            .write()
-            .insert(service as u8, Arc::new(move |incoming| Box::pin(handler(incoming))));
+        let handler: Handler = Arc::new(move |incoming| Box::pin(handler(incoming)));
+        self.handlers.send_modify(|handlers| drop(handlers.insert(service as u8, handler)));
+    }
+
+    /// Closes every connection, and stays until the peers have been told.
+    pub async fn close(self) {
+        let endpoint = self.endpoint.clone();
+        drop(self);
+        tokio::time::timeout(CLOSE_LIMIT, endpoint.wait_idle()).await.ok();
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.handlers.write().clear();
+        self.handlers.send_modify(HashMap::clear);
         self.endpoint.close(0u32.into(), b"the datanode is stopping");
     }
 }
@@ -149,7 +160,7 @@ async fn host(
 ) {
     let mut established = None;
     let serving = async {
-        let Ok(connection) = connecting.await else { return };
+        let Some(connection) = handshake(connecting).await else { return };
         established = Some(paths.track(connection.clone()));
         accept_streams(Visitor { connection, pass: pass.clone(), ticket_key }.into(), handlers)
             .await
@@ -159,6 +170,32 @@ async fn host(
     {
         connection.close(0u32.into(), b"no ticket came in time, or there are too many connections");
     }
+}
+
+/// The connection, unless its caller is of another cluster or version.
+async fn handshake(connecting: quinn::Connecting) -> Option<quinn::Connection> {
+    let host = connecting.remote_address().ip();
+    let distrust = TransportErrorCode::crypto(rustls::AlertDescription::UnknownCA.into());
+    let connection = connecting.await.inspect_err(|error| {
+        if matches!(error, ConnectionError::ConnectionClosed(close) if close.error_code == distrust)
+        {
+            refusals::log_other_cluster(host);
+        }
+    });
+    let connection = connection.ok()?;
+    let hello = connection.handshake_data()?.downcast::<HandshakeData>().ok()?;
+    if let Err(refusal) = tls::admit_version(hello.server_name.as_deref()) {
+        connection.close(0u32.into(), refusal.cause().as_bytes());
+        refusals::log_refusal(host, refusal);
+        return None;
+    }
+    Some(connection)
+}
+
+async fn handler_of(service: u8, handlers: &Handlers) -> Option<Handler> {
+    let mut handlers = handlers.subscribe();
+    let started = handlers.wait_for(|handlers| handlers.contains_key(&service));
+    tokio::time::timeout(SERVICE_LIMIT, started).await.ok()?.ok()?.get(&service).cloned()
 }
 
 async fn accept_streams(visitor: Arc<Visitor>, handlers: Handlers) {
@@ -175,11 +212,10 @@ async fn accept_streams(visitor: Arc<Visitor>, handlers: Handlers) {
         let (mut stream, handlers) = (Stream::accepted(halves, &visitor), handlers.clone());
         tokio::spawn(async move {
             let mut service = [0];
-            if stream.receiver.fill(&mut service).await.is_ok() {
-                let handler = handlers.read().get(&service[0]).cloned();
-                if let Some(handler) = handler {
-                    handler(Incoming { stream, node }).await;
-                }
+            if stream.receiver.fill(&mut service).await.is_ok()
+                && let Some(handler) = handler_of(service[0], &handlers).await
+            {
+                handler(Incoming { stream, node }).await;
             }
         });
     }

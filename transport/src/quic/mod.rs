@@ -15,8 +15,8 @@ pub use paths::{Packets, Paths, PathsReport};
 pub use socket::buffer_limits;
 pub use stream::{Receiver, Sender, Stream};
 
-/// Carries the version of everything that is said over QUIC.
-const PROTOCOL: &[u8] = b"dfs/1";
+/// The same in every release, so that a handshake gets as far as comparing versions.
+const PROTOCOL: &[u8] = b"dfs";
 
 /// What a stream is for: its first byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

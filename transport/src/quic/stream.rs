@@ -71,7 +71,7 @@ impl Sender {
         message.encode_raw(&mut frame);
         let mut all: Vec<_> =
             std::iter::once(frame.freeze()).chain(pieces.iter().cloned()).collect();
-        self.inner.write_all_chunks(&mut all).await.map_err(lost)
+        self.inner.write_all_chunks(&mut all).await.map_err(broken)
     }
 
     /// A reply or a failure, for [`Receiver::answer`].
@@ -80,7 +80,7 @@ impl Sender {
     }
 
     pub async fn bytes(&mut self, bytes: Bytes) -> Result<()> {
-        self.inner.write_chunk(bytes).await.map_err(lost)
+        self.inner.write_chunk(bytes).await.map_err(broken)
     }
 
     /// Ends the stream. What was sent is still delivered after a drop.
@@ -136,7 +136,7 @@ impl Receiver {
 
     /// The next bytes, up to `limit`, without a copy.
     pub async fn piece(&mut self, limit: usize) -> Result<Bytes> {
-        let piece = self.inner.read_chunk(limit, true).await.map_err(lost)?;
+        let piece = self.inner.read_chunk(limit, true).await.map_err(broken)?;
         let piece = piece.ok_or_else(|| lost("the stream ended early"))?.bytes;
         let Some(stranger) = self.stranger() else { return Ok(piece) };
         stranger.pass.charge(piece.len() + PIECE_BYTES);
@@ -161,12 +161,15 @@ impl Receiver {
     }
 
     pub async fn fill(&mut self, buffer: &mut [u8]) -> Result<()> {
-        self.inner.read_exact(buffer).await.map_err(lost)
+        self.inner.read_exact(buffer).await.map_err(|error| match error {
+            quinn::ReadExactError::ReadError(error) => broken(error),
+            early => lost(early),
+        })
     }
 
     /// Waits for the peer's finish. Dropping a receiver before it costs the peer a packet.
     pub async fn end(&mut self) -> Result<()> {
-        match self.inner.read_chunk(1, true).await.map_err(lost)? {
+        match self.inner.read_chunk(1, true).await.map_err(broken)? {
             None => Ok(()),
             Some(_) => Err(Error::corrupt("", "the peer sent more than expected")),
         }
@@ -175,4 +178,10 @@ impl Receiver {
 
 pub(super) fn lost(cause: impl Display) -> Error {
     Error::unavailable("", cause)
+}
+
+/// quinn keeps the reason that a peer gave for closing among the error's sources.
+fn broken(error: impl std::error::Error) -> Error {
+    let root = std::iter::successors(error.source(), |cause| cause.source()).last();
+    root.map_or_else(|| lost(&error), |root| lost(format_args!("{error}: {root}")))
 }

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
 use dfs_protocol::wire::rpc_client::RpcClient;
 use dfs_protocol::wire::{Answer, Call};
-use dfs_protocol::{Error, ErrorKind, NodeId, Result, limits};
+use dfs_protocol::{Error, ErrorKind, NodeId, Result, Version, limits};
 use futures_util::future::BoxFuture;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_rustls::TlsConnector;
 
 use crate::authority::ANY_NAMENODE;
-use crate::{NodeIdentity, Trust};
+use crate::{NodeIdentity, Trust, tls};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 const PING_AFTER: Duration = Duration::from_secs(2);
@@ -29,6 +29,7 @@ const PING_LIMIT: Duration = Duration::from_secs(8);
 #[derive(Clone)]
 pub struct Connector {
     tls: TlsConnector,
+    trust: Trust,
     heed: Heed,
 }
 
@@ -37,7 +38,8 @@ type Heed = Arc<dyn Fn(Bytes) + Send + Sync>;
 
 impl Connector {
     pub fn new(trust: &Trust) -> Result<Self> {
-        Ok(Self { tls: Arc::new(trust.client_config(super::HTTP2)?).into(), heed: Arc::new(drop) })
+        let tls = Arc::new(trust.client_config(super::HTTP2)?).into();
+        Ok(Self { tls, trust: trust.clone(), heed: Arc::new(drop) })
     }
 
     /// Shows `heed` each notice, before any answer that came after it.
@@ -53,7 +55,7 @@ impl Connector {
                 match error.get_ref().and_then(|cause| cause.downcast_ref()) {
                     Some(rustls::Error::InvalidCertificate(_)) => {
                         let cause =
-                            "this is not a namenode of the cluster with the given fingerprint";
+                            format!("this is not a namenode of the cluster with the given fingerprint ({:.12}...), but of another cluster", self.trust.fingerprint().to_string());
                         Error::new(ErrorKind::Unauthenticated, address, cause)
                     }
                     _ => Error::unavailable(address, Error::from(error)),
@@ -68,8 +70,8 @@ impl Connector {
     ) -> io::Result<(NodeId, SendRequest<tonic::body::Body>)> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        let stream =
-            self.tls.connect(ANY_NAMENODE.try_into().map_err(io::Error::other)?, socket).await?;
+        let name = tls::name_to_dial(self.trust.version, ANY_NAMENODE);
+        let stream = self.tls.connect(name.try_into().map_err(io::Error::other)?, socket).await?;
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let node = certificate.and_then(NodeIdentity::of).ok_or(io::ErrorKind::InvalidData)?;
         let (requests, connection) = Builder::new(TokioExecutor::new())
@@ -95,6 +97,14 @@ pub struct Channel {
     calls: mpsc::UnboundedSender<Call>,
     /// `None` once the connection has ended.
     waiting: Arc<Mutex<Option<Waiting>>>,
+    heard: Arc<Heard>,
+}
+
+/// What the namenode has said of the connection itself.
+#[derive(Default)]
+struct Heard {
+    version: OnceLock<Version>,
+    dismissal: OnceLock<Error>,
 }
 
 #[derive(Default)]
@@ -112,7 +122,14 @@ impl Channel {
     ) -> Self {
         let (calls, mut outgoing) = mpsc::unbounded_channel();
         let waiting = Arc::new(Mutex::new(Some(Waiting::default())));
-        let channel = Self { address: address.into(), node, calls, waiting: waiting.clone() };
+        let heard = Arc::new(Heard::default());
+        let channel = Self {
+            address: address.into(),
+            node,
+            calls,
+            waiting: waiting.clone(),
+            heard: heard.clone(),
+        };
         tokio::spawn(async move {
             let origin = http::Uri::from_static("https://namenode.dfs");
             let mut client = RpcClient::with_origin(Http2(requests), origin)
@@ -120,8 +137,16 @@ impl Channel {
             let outgoing =
                 futures_util::stream::poll_fn(move |context| outgoing.poll_recv(context));
             if let Ok(mut answers) = client.calls(outgoing).await {
+                let version = answers.metadata().get(super::VERSION_HEADER);
+                if let Some(version) = version.and_then(|text| text.to_str().ok()?.parse().ok()) {
+                    heard.version.get_or_init(|| version);
+                }
                 while let Ok(Some(answer)) = answers.get_mut().message().await {
                     if answer.id == super::NOTICE_ID {
+                        if let Some(failure) = answer.failure {
+                            heard.dismissal.get_or_init(|| failure.into());
+                            break;
+                        }
                         heed(answer.value);
                         continue;
                     }
@@ -148,6 +173,11 @@ impl Channel {
         self.node
     }
 
+    /// The namenode's, once it has answered.
+    pub fn version(&self) -> Option<Version> {
+        self.heard.version.get().copied()
+    }
+
     pub fn is_open(&self) -> bool {
         self.waiting.lock().is_some()
     }
@@ -168,7 +198,10 @@ impl Channel {
         if id.is_some_and(|id| self.calls.send(Call { id, body }).is_err()) {
             self.close();
         }
-        answer.await.map_err(|_| Error::unavailable(&self.address, "the connection was lost"))
+        answer.await.map_err(|_| match self.heard.dismissal.get() {
+            Some(dismissal) => dismissal.clone().about(&self.address),
+            None => Error::unavailable(&self.address, "the connection was lost"),
+        })
     }
 }
 

@@ -10,5 +10,7 @@ pub use server::{Handler, Observer, Peer, Responder, serve};
 const HTTP2: &[u8] = b"h2";
 /// The id of an answer that no call asked for.
 const NOTICE_ID: u64 = 0;
+/// In the head of the answers, the namenode's version.
+const VERSION_HEADER: &str = "dfs-version";
 const WINDOW_BYTES: u32 = 4 << 20;
 const FRAME_BYTES: u32 = 256 << 10;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use dfs_protocol::wire::rpc_server::{Rpc, RpcServer};
 use dfs_protocol::wire::{Answer, Call, Role};
-use dfs_protocol::{Error, ErrorKind, Result, limits};
+use dfs_protocol::{Error, ErrorKind, Result, Version, limits};
 use futures_util::Stream;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -20,7 +20,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::metered::Metered;
 use crate::gate::{Gate, Origin, Pass};
-use crate::{Credentials, NodeIdentity, Spell, tls};
+use crate::{Credentials, NodeIdentity, Spell, refusals, tls};
 
 const PING_AFTER: Duration = Duration::from_secs(60);
 /// A connection's calls are not read while this many are unanswered, or their answers unsent.
@@ -34,6 +34,7 @@ pub struct Peer {
     pub address: SocketAddr,
     /// Present if it showed a certificate of this cluster.
     pub node: Option<NodeIdentity>,
+    pub version: Version,
 }
 
 /// Serves calls.
@@ -75,6 +76,12 @@ impl Responder {
     /// Sends an encoded reply, or a failure.
     pub fn respond(mut self, outcome: Result<Bytes>) {
         self.send(outcome);
+    }
+
+    /// Ends the connection. Every call that waits on it fails with `cause`.
+    pub fn dismiss(mut self, cause: Error) {
+        self.id = super::NOTICE_ID;
+        self.send(Err(cause));
     }
 
     fn send(&mut self, outcome: Result<Bytes>) {
@@ -137,15 +144,23 @@ async fn serve_connection<H: Handler>(
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     socket.socket.set_nodelay(true)?;
     let pass = socket.pass.clone();
-    let stream = acceptor.accept(socket).await?;
+    let stream = acceptor.accept(socket).await.inspect_err(|error| {
+        let distrust = rustls::Error::AlertReceived(rustls::AlertDescription::UnknownCA);
+        if error.get_ref().and_then(|cause| cause.downcast_ref()) == Some(&distrust) {
+            refusals::log_other_cluster(address.ip());
+        }
+    })?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-    let peer = Peer { address, node: certificate.and_then(NodeIdentity::of) };
-    if peer.node.is_some() {
+    let node = certificate.and_then(NodeIdentity::of);
+    let peer = tls::admit_version(stream.get_ref().1.server_name())
+        .map(|version| Peer { address, node, version })
+        .inspect_err(|error| refusals::log_refusal(address.ip(), error));
+    if node.is_some() {
         pass.prove_node();
     }
     // Namenodes pass on the largest of calls, along with others.
-    let is_namenode = peer.node.is_some_and(|node| node.role == Role::Namenode);
+    let is_namenode = node.is_some_and(|node| node.role == Role::Namenode);
     let largest = limits::MESSAGE_BYTES * if is_namenode { 4 } else { 1 };
     let service =
         RpcServer::new(Service { peer, pass, handler }).max_decoding_message_size(largest);
@@ -180,7 +195,8 @@ impl Notifier {
 }
 
 struct Service<H> {
-    peer: Peer,
+    /// Or why it is not served.
+    peer: Result<Peer>,
     pass: Arc<Pass>,
     handler: Arc<H>,
 }
@@ -194,7 +210,8 @@ impl<H: Handler> Rpc for Service<H> {
         request: Request<Streaming<Call>>,
     ) -> Result<Response<Self::CallsStream>, Status> {
         let (answers, mut outgoing) = mpsc::unbounded_channel();
-        let (mut calls, peer, handler) = (request.into_inner(), self.peer, self.handler.clone());
+        let (mut calls, peer, handler) =
+            (request.into_inner(), self.peer.clone(), self.handler.clone());
         let pass = self.pass.clone();
         tokio::spawn(async move {
             let slots = Arc::new(Semaphore::new(CALLS_IN_FLIGHT));
@@ -215,12 +232,20 @@ impl<H: Handler> Rpc for Service<H> {
                 let slot = slots.clone().acquire_owned().await.ok();
                 pass.charge(CALL_BYTES);
                 let (answers, pass) = (answers.clone(), pass.clone());
-                handler.handle(peer, body, Responder { id, slot, answers, pass, observer: None });
+                let responder = Responder { id, slot, answers, pass, observer: None };
+                match &peer {
+                    Ok(peer) => handler.handle(*peer, body, responder),
+                    Err(refusal) => responder.dismiss(refusal.clone()),
+                }
             }
         });
         let stream = futures_util::stream::poll_fn(move |context| {
             outgoing.poll_recv(context).map(|next| next.map(|(answer, _slot)| Ok(answer)))
         });
-        Ok(Response::new(Box::pin(stream)))
+        let mut response = Response::<Self::CallsStream>::new(Box::pin(stream));
+        if let Ok(version) = Version::own().to_string().parse() {
+            response.metadata_mut().insert(super::VERSION_HEADER, version);
+        }
+        Ok(response)
     }
 }

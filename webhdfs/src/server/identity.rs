@@ -83,6 +83,7 @@ impl Identity {
             trusts_user_name: settings.get(&settings::TRUST_USER_NAME),
             names,
             authority,
+            version: dfs_protocol::Version::own().to_string(),
             ..GatewayStatus::default()
         };
         Ok(Self { status, tls })

@@ -15,7 +15,6 @@ use std::time::Duration;
 use dfs_client::Client;
 use dfs_protocol::wire::NodeAddress;
 use dfs_protocol::{Error, Result, Settings, settings};
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -46,6 +45,7 @@ const REFUSALS: usize = 64;
 const REFUSAL_LIMIT: Duration = Duration::from_secs(2);
 /// For when descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
 pub struct GatewayOptions {
@@ -111,9 +111,8 @@ impl Gateway {
             });
             neighbours.announce().await;
             let announcing = async move { neighbours.keep_announcing().await };
-            for work in [announcing.boxed(), shared.clone().accept(listener, connections).boxed()] {
-                shared.tasks.spawn(shared.stopping.clone().run_until_cancelled_owned(work));
-            }
+            shared.tasks.spawn(shared.stopping.clone().run_until_cancelled_owned(announcing));
+            shared.tasks.spawn(shared.clone().accept(listener, connections));
             Ok(Self(shared))
         })
     }
@@ -139,7 +138,13 @@ impl Shared {
     async fn accept(self: Arc<Self>, listener: TcpListener, connections: Arc<Connections>) {
         let refusals = Arc::new(Semaphore::new(REFUSALS));
         loop {
-            let (stream, peer) = match listener.accept().await {
+            // Closing the listener resets the connections in its queue, so those come first.
+            let accepted = tokio::select! {
+                biased;
+                accepted = listener.accept() => accepted,
+                () = self.stopping.cancelled() => return,
+            };
+            let (stream, peer) = match accepted {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
@@ -166,20 +171,29 @@ impl Shared {
     /// A connection's own failures are the client's affair, and are not logged.
     async fn serve(&self, stream: TcpStream, connection: &Arc<Connection>) {
         let socket = Socket::new(stream, connection.clone(), self.idle_timeout);
-        let Some(Some(stream)) = self.stopping.run_until_cancelled(self.secure(socket)).await
-        else {
-            return;
+        let has_asked = &CancellationToken::new();
+        // A client that has only just connected would take a closed connection for a failure.
+        let mut closing = pin!(async {
+            self.stopping.cancelled().await;
+            tokio::time::timeout(FIRST_REQUEST_GRACE, has_asked.cancelled()).await.ok();
+        });
+        let stream = tokio::select! {
+            stream = self.secure(socket) => stream,
+            () = &mut closing => None,
         };
+        let Some(stream) = stream else { return };
         let service = service_fn(|request| async move {
+            has_asked.cancel();
             let serving = connection.begin_request();
             let reply = self.routes.answer(request, connection).await;
             Ok::<_, Infallible>(reply.map(|body| body.holding(serving)))
         });
         let mut serving = pin!(self.protocol().serve_connection(stream, service));
-        if self.stopping.run_until_cancelled(serving.as_mut()).await.is_none() {
-            serving.as_mut().graceful_shutdown();
-            serving.await.ok();
+        tokio::select! {
+            _ = serving.as_mut() => return,
+            () = closing => serving.as_mut().graceful_shutdown(),
         }
+        serving.await.ok();
     }
 
     async fn refuse(&self, stream: TcpStream, limit: usize) {
