@@ -1,13 +1,21 @@
 //! The program behind `scale/run`. Each run makes a throwaway cluster and prints what it measured.
 
+mod blocks;
 mod files;
+mod fleet;
 mod measure;
+mod overload;
+mod probe;
+mod process;
+mod soak;
+mod web;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use dfs_client::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -26,12 +34,23 @@ struct Arguments {
 #[derive(clap::Subcommand)]
 enum Run {
     Files(files::Files),
+    Blocks(blocks::Blocks),
+    Fleet(fleet::Fleet),
+    Overload(overload::Overload),
+    Soak(soak::Soak),
 }
 
 async fn run(Arguments { dfs, run }: Arguments) -> Result<()> {
+    // Some runs make thousands of connections.
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
     let dfs = dfs.unwrap_or(std::env::current_exe()?.with_file_name("dfs"));
     match run {
         Run::Files(run) => run.measure(&dfs).await,
+        Run::Blocks(run) => run.measure(&dfs).await,
+        Run::Fleet(run) => run.measure(&dfs).await,
+        Run::Overload(run) => run.measure(&dfs).await,
+        Run::Soak(run) => run.measure(&dfs).await,
     }
 }
 
