@@ -209,6 +209,7 @@ impl Cluster {
             dir: self.dir.node(&node.name),
             log: self.dir.log(&node.name),
             address: node.address,
+            metrics: node.metrics.map(|address| format!("http://{address}/metrics")),
             running: process.is_some(),
             paused: process.as_ref().is_some_and(Process::is_paused),
             leader: leader == Some(node),

@@ -40,6 +40,8 @@ impl Launch {
         command.arg(node.role.to_string()).arg("--supervised").args(&node.arguments);
         command.arg("--dir").arg(cluster.dir.node(&node.name));
         command.arg("--listen").arg(node.address.to_string());
+        let metrics_port = node.metrics.take().map_or(0, |address| address.port());
+        command.arg(format!("--metrics-port={metrics_port}"));
         let secrets =
             [cluster.dir.spare_secret(), cluster.dir.node(namenode).join(JOIN_SECRET_FILE)];
         // A node that has joined needs no secret, so it can start while the namenode's disk is away.
@@ -59,7 +61,7 @@ impl Launch {
 
     /// Waits for the node's address. If its old port is taken, it is spawned again on any other.
     pub fn listening(&mut self, cluster: &Cluster, node: &mut Node, namenode: &str) -> Result<()> {
-        let mut address = self.address();
+        let mut address = self.address(node);
         let is_port_taken = |error: &Error| {
             error.kind() == ErrorKind::Busy && error.subject() == node.address.to_string()
         };
@@ -67,7 +69,7 @@ impl Launch {
             self.kill();
             node.address = ANY_PORT;
             *self = Self::spawn(cluster, node, namenode)?;
-            address = self.address();
+            address = self.address(node);
         }
         node.address = address.about(&self.name)?;
         Ok(())
@@ -92,8 +94,12 @@ impl Launch {
         Ok(())
     }
 
-    fn address(&mut self) -> Result<SocketAddr> {
+    fn address(&mut self, node: &mut Node) -> Result<SocketAddr> {
         match self.next_report()? {
+            Report::Monitoring(address) => {
+                node.metrics = Some(address);
+                self.address(node)
+            }
             Report::Listening(address) => Ok(address),
             other => Err(out_of_turn(&other)),
         }

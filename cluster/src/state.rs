@@ -31,6 +31,8 @@ pub(crate) struct Node {
     pub name: String,
     pub role: Role,
     pub address: SocketAddr,
+    /// Where it serves its metrics, or last did.
+    pub metrics: Option<SocketAddr>,
     pub rack: Option<String>,
     /// What its last process was told, besides its directory and address.
     pub arguments: Vec<String>,
@@ -40,7 +42,15 @@ pub(crate) struct Node {
 impl Node {
     fn new(role: Role, number: u32) -> Self {
         let name = format!("{role}-{number}");
-        Self { name, role, address: ANY_PORT, rack: None, arguments: Vec::new(), process: None }
+        Self {
+            name,
+            role,
+            address: ANY_PORT,
+            metrics: None,
+            rack: None,
+            arguments: Vec::new(),
+            process: None,
+        }
     }
 
     pub fn running(&self) -> Result<Option<Process>> {

@@ -59,6 +59,8 @@ pub struct NodeStatus {
     pub log: PathBuf,
     /// Where it listens, or last did.
     pub address: SocketAddr,
+    /// The URL of its Prometheus metrics, beside `/healthz` and `/readyz`, unless they are off.
+    pub metrics: Option<String>,
     /// Whether it has a process, paused or not.
     pub running: bool,
     /// Whether its process is stopped by a signal.

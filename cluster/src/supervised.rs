@@ -18,9 +18,15 @@ use crate::directory::Directory;
 /// One line of JSON.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
+    /// Before `Listening`, if the node serves metrics.
+    Monitoring(SocketAddr),
     Listening(SocketAddr),
     Ready,
-    Failed { kind: i32, subject: String, cause: String },
+    Failed {
+        kind: i32,
+        subject: String,
+        cause: String,
+    },
 }
 
 /// A node's link to the process that started it.
@@ -42,6 +48,11 @@ impl Starter {
             }
         })?;
         Ok(Self(socket))
+    }
+
+    /// The node has a port for its metrics.
+    pub fn monitoring(&self, address: SocketAddr) {
+        self.send(&Report::Monitoring(address));
     }
 
     /// The node has its port.

@@ -5,19 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dfs_protocol::ticket::TicketKey;
-use dfs_protocol::wire::{self, OrderResult, Usage};
+use dfs_protocol::wire::{self, CheckupOrder, OrderResult, Usage};
 use dfs_protocol::{Error, ErrorKind, Result, Settings, now_ms, settings};
-use dfs_transport::{NamenodeLink, Trust};
+use dfs_transport::{NamenodeLink, Spell};
 use tokio::sync::{Notify, mpsc};
 
 use crate::backups::Backups;
 use crate::orders::Queues;
 use crate::store::{SHARDS, Store};
-use crate::traffic::Traffic;
+use crate::watched::Watch;
 use crate::witness::Witness;
 use crate::{Node, blocking};
 
-const RETRY_WINDOW: Duration = Duration::from_secs(10);
+pub const RETRY_WINDOW: Duration = Duration::from_secs(10);
 const RESULTS_PER_HEARTBEAT: usize = 4096;
 /// Lets results gather, so that a mass of deletes does not send one heartbeat each.
 const SHORTEST_GAP: Duration = Duration::from_millis(5);
@@ -49,22 +49,23 @@ pub struct Agent {
     report_interval: Duration,
     /// Holds a permit while a block report is due.
     report_due: Notify,
-    pub traffic: Arc<Traffic>,
+    watch: Watch,
+    unheard: Spell,
 }
 
 impl Agent {
     pub fn new(
-        namenodes: &[String],
-        trust: &Trust,
+        link: NamenodeLink,
+        watch: Watch,
         settings: &Settings,
         address: String,
         store: Arc<Store>,
         witness: Witness,
         backups: Backups,
-    ) -> Result<Self> {
+    ) -> Self {
         let name = Some(settings.get(&settings::NODE_NAME)).filter(|name| !name.is_empty());
-        Ok(Self {
-            link: NamenodeLink::new(namenodes, trust, RETRY_WINDOW)?.patient(),
+        Self {
+            link,
             store,
             witness,
             backups,
@@ -75,13 +76,16 @@ impl Agent {
             heartbeat_interval: settings.get(&settings::HEARTBEAT_INTERVAL),
             report_interval: settings.get(&settings::BLOCK_REPORT_INTERVAL),
             report_due: Notify::new(),
-            traffic: Arc::default(),
-        })
+            watch,
+            unheard: Spell::new(
+                "no namenode takes its heartbeats",
+                "a namenode takes its heartbeats",
+            ),
+        }
     }
 
     /// Waits for a namenode. Returns the ticket key, and this node's address as others see it.
     pub async fn register(&self) -> Result<(TicketKey, String)> {
-        let mut last_error = None;
         let registered = loop {
             let request = wire::Register {
                 address: self.address.clone(),
@@ -92,14 +96,13 @@ impl Agent {
             };
             match self.link.call(request).await {
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
-                    if last_error.replace(error.clone()).as_ref() != Some(&error) {
-                        tracing::warn!(%error, "waiting to register");
-                    }
+                    self.unheard.fail(error);
                     tokio::time::sleep(REGISTER_PAUSE).await;
                 }
                 outcome => break outcome?,
             }
         };
+        self.note_answer();
         self.report_due.notify_one();
         let key = registered.ticket_key[..]
             .try_into()
@@ -107,6 +110,11 @@ impl Agent {
         let key = TicketKey::new(key);
         key.note_clocks(registered.time_ms, now_ms());
         Ok((key, registered.address))
+    }
+
+    fn note_answer(&self) {
+        self.unheard.end();
+        self.watch.contact.note_answer();
     }
 
     /// Tells the namenode, if it can be reached, to send nobody here any more.
@@ -122,8 +130,10 @@ impl Agent {
         let (queues, working) = Queues::new(node, finished);
         // A task of its own, so that heartbeats never wait behind it.
         let _working = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(working));
+        let (checkups, ordered) = mpsc::channel(1);
         tokio::join!(
-            self.beat(&queues, results, &ticket_key),
+            self.beat(&queues, results, &checkups, &ticket_key),
+            self.do_checkups(ordered),
             self.report_when_due(),
             self.announce_directory_changes(),
             self.backups.fetch_when_offered(&self.link)
@@ -134,6 +144,7 @@ impl Agent {
         &self,
         queues: &Queues,
         mut finished: mpsc::Receiver<OrderResult>,
+        checkups: &mpsc::Sender<CheckupOrder>,
         ticket_key: &TicketKey,
     ) {
         let mut pause = Duration::ZERO;
@@ -154,7 +165,9 @@ impl Agent {
             };
             // Results that are lost here cost only time: their orders are given again.
             match self.link.call(heartbeat).await {
-                Ok(wire::Orders { orders, position, time_ms, backup_ms, may_discard, .. }) => {
+                Ok(wire::Orders { orders, position, time_ms, backup_ms, may_discard, checkup }) => {
+                    self.note_answer();
+                    checkup.map(|order| checkups.try_send(order));
                     ticket_key.note_clocks(time_ms, now_ms());
                     self.backups.offer(backup_ms);
                     self.witness.note(position.unwrap_or_default());
@@ -165,11 +178,17 @@ impl Agent {
                 }
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     if let Err(error) = self.register().await {
-                        tracing::warn!(%error, "cannot register");
+                        self.unheard.fail(error);
                     }
                 }
-                Err(error) => tracing::warn!(%error, "a heartbeat failed"),
+                Err(error) => self.unheard.fail(error),
             }
+        }
+    }
+
+    async fn do_checkups(&self, mut ordered: mpsc::Receiver<CheckupOrder>) {
+        while let Some(order) = ordered.recv().await {
+            self.link.call(self.watch.examiner.report(order).await).await.ok();
         }
     }
 
@@ -180,7 +199,7 @@ impl Agent {
             changed.notified().await;
             loop {
                 if let Err(error) = self.register().await {
-                    tracing::warn!(%error, "cannot register");
+                    self.unheard.fail(error);
                 }
                 let settling = SETTLING_HEARTBEATS * self.heartbeat_interval;
                 if tokio::time::timeout(settling, changed.notified()).await.is_err() {
@@ -194,11 +213,13 @@ impl Agent {
 
     async fn report_when_due(&self) {
         let mut pause = self.report_interval;
+        let failing = Spell::new("block reports fail", "block reports succeed again");
         loop {
             tokio::time::timeout(pause, self.report_due.notified()).await.ok();
             pause = self.report_interval;
-            if let Err(error) = self.report().await {
-                tracing::warn!(%error, "a block report failed");
+            let outcome = self.report().await;
+            failing.note(&outcome);
+            if outcome.is_err() {
                 pause = pause.min(RETRY_WINDOW);
             }
         }
@@ -235,9 +256,9 @@ impl Agent {
             available,
             open_streams: self.store.claims.count() as u32,
             failed_directories: self.store.directories.faults(),
-            bytes_read: self.traffic.bytes_read(),
-            bytes_written: self.traffic.received.get(),
-            ..Usage::default()
+            bytes_read: self.watch.traffic.bytes_read(),
+            bytes_written: self.watch.traffic.received.get(),
+            metrics_address: self.watch.metrics_address.clone(),
         }
     }
 }

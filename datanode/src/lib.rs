@@ -14,26 +14,27 @@ mod serve;
 mod short_circuit;
 mod store;
 mod throttle;
-mod traffic;
+mod watched;
 mod witness;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use dfs_monitor::{Attached, Kind, Monitor};
 use dfs_protocol::ticket::TicketKey;
 use dfs_protocol::wire::NodeAddress;
-use dfs_protocol::{Context, Error, ErrorKind, NodeId, Result, Settings};
+use dfs_protocol::{Context, Error, ErrorKind, NodeId, Result, Settings, settings};
 use dfs_transport::local::LocalListener;
 use dfs_transport::quic::{Dialer, Listener, Service};
-use dfs_transport::{Credentials, Trust};
+use dfs_transport::{Credentials, NamenodeLink, Trust};
 use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
 use crate::agent::Agent;
 use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
-use crate::traffic::Traffic;
+use crate::watched::{Traffic, Watch, Watched};
 
 /// A longer write goes on with the other nodes of its chain.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
@@ -46,10 +47,12 @@ pub struct DatanodeOptions {
     /// `HOST` or `HOST:PORT` for others to use, if not the address that it listens on.
     pub advertise: Option<String>,
     pub settings: Settings,
+    pub monitor: Monitor,
 }
 
 /// A running datanode. Dropping it stops its background work.
 pub struct Datanode {
+    attached: Attached,
     node: Arc<Node>,
     agent: Arc<Agent>,
     address: String,
@@ -70,7 +73,8 @@ impl Datanode {
     /// Returns once the namenode has registered this node, however long it takes one to come up.
     pub fn start(options: DatanodeOptions, listener: &Listener) -> BoxFuture<'_, Result<Self>> {
         Box::pin(async move {
-            let DatanodeOptions { dir, credentials, namenodes, advertise, settings } = options;
+            let DatanodeOptions { dir, credentials, namenodes, advertise, settings, monitor } =
+                options;
             let (id, trust) = (credentials.identity().id, Trust::node(&credentials));
             let local = LocalListener::bind(trust.fingerprint(), id).about(dir.display()).map_err(
                 |error| {
@@ -91,20 +95,22 @@ impl Datanode {
             let mut tasks = JoinSet::new();
             tasks.spawn(store.directories.clone().watch());
             let address = agent::advertised(advertise, listener.local_address());
+            let heartbeat = settings.get(&settings::HEARTBEAT_INTERVAL);
+            let watch = Watch::new(&monitor, trust.fingerprint(), heartbeat);
+            let Watch { traffic, contact, .. } = watch.clone();
             let agent = Agent::new(
-                &namenodes,
-                &trust,
+                NamenodeLink::new(&namenodes, &trust, agent::RETRY_WINDOW)?.patient(),
+                watch,
                 &settings,
                 address,
                 store.clone(),
                 witness,
                 backups,
-            )?;
+            );
             let agent = Arc::new(agent);
             let (ticket_key, address) = agent.register().await?;
             listener.honour_tickets(ticket_key.clone());
             let (throttle, dialer) = (Throttle::new(&settings).into(), Dialer::new(&trust)?);
-            let traffic = agent.traffic.clone();
             let node = Arc::new(Node { id, store, throttle, ticket_key, dialer, traffic });
 
             let serving = node.clone();
@@ -113,7 +119,9 @@ impl Datanode {
             });
             tasks.spawn(short_circuit::serve(node.clone(), local));
             tasks.spawn(agent.clone().run(node.clone()));
-            Ok(Self { node, agent, address, tasks })
+            let watched = Watched { node: node.clone(), contact, accepted: listener.paths() };
+            let attached = monitor.attach(Kind::Datanode, Arc::new(watched));
+            Ok(Self { attached, node, agent, address, tasks })
         })
     }
 
@@ -129,6 +137,7 @@ impl Datanode {
     /// Has no more blocks sent here, and gives writes under way a moment to end. Nothing needs
     /// saving: whatever was acknowledged has been synced.
     pub async fn stop(mut self) {
+        drop(self.attached);
         self.tasks.shutdown().await;
         self.agent.say_goodbye().await;
         let drained = async {

@@ -139,6 +139,7 @@ async fn carry_out(node: &Node, queued: Queued) -> OrderResult {
             }
         }
     };
+    node.traffic.orders(kind, outcome).inc();
     OrderResult {
         kind: order.kind,
         block: Some(block),
@@ -193,7 +194,7 @@ async fn fetch(
         node.throttle.wait(bytes).await;
         let reading = stream.receiver.pieces(bytes as usize);
         let data = tokio::time::timeout(SOURCE_LIMIT, reading).await.map_err(silent)??;
-        node.traffic.received_for_repair.add(bytes);
+        node.traffic.received_for_repair.inc_by(bytes);
         copy = blocking(move || copy.append(&data).map(|()| copy)).await?;
     }
     if !copy.matches(content) {

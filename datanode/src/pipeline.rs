@@ -78,6 +78,7 @@ pub async fn receive(node: &Node, ticket: Bytes, write: WriteBlock, stream: Stre
     };
     if let Err((failed_node, error)) = outcome {
         if failed_node == node.id.0 && error.kind() != ErrorKind::Unavailable {
+            node.traffic.failed_writes.inc();
             tracing::warn!(%error, "a write failed");
         }
         drop(receiver);
@@ -121,7 +122,7 @@ impl Link<'_> {
                 tokio::try_join!(
                     forward_packets(self.node, first, packets, forward, to_disk),
                     self.write_packets(claim, unwritten, to_sync),
-                    run_syncs(unsynced, to_ack)
+                    run_syncs(self.node, unsynced, to_ack)
                 )
                 .map_err(|error| self.own(error))?;
                 pending().await
@@ -218,10 +219,13 @@ impl Link<'_> {
         {
             let is_tail = self.write.downstream.is_empty();
             let check = is_tail.then(|| self.grant.clone());
+            let traffic = self.node.traffic.clone();
             let work = move || {
                 let mut writer = writer()?;
                 let sync = match received.store(&mut writer, check.as_ref())? {
-                    Some(sync) if received.packet.last => Some(Sync::Final(sync.run()?)),
+                    Some(sync) if received.packet.last => {
+                        Some(Sync::Final(traffic.syncs.time(|| sync.run())?))
+                    }
                     sync => sync.map(Sync::Pending),
                 };
                 Ok((writer, sync))
@@ -279,7 +283,7 @@ async fn read_packet(node: &Node, upstream: &mut Receiver) -> Result<Received> {
     }
     node.throttle.note_user(packet.length.into());
     let data = upstream.pieces(packet.length as usize).await?;
-    node.traffic.received.add(packet.length.into());
+    node.traffic.received.inc_by(packet.length.into());
     if packet.last {
         upstream.end().await?;
     }
@@ -313,12 +317,17 @@ async fn forward_packets(
 }
 
 async fn run_syncs(
+    node: &Node,
     mut unsynced: mpsc::Receiver<Sync>,
     to_ack: mpsc::Sender<(u64, bool)>,
 ) -> Result<()> {
     while let Some(sync) = unsynced.recv().await {
         let synced = match sync {
-            Sync::Pending(sync) => (within_disk_limit(blocking(|| sync.run())).await?, false),
+            Sync::Pending(sync) => {
+                let traffic = node.traffic.clone();
+                let run = move || traffic.syncs.time(|| sync.run());
+                (within_disk_limit(blocking(run)).await?, false)
+            }
             Sync::Final(length) => (length, true),
         };
         to_ack.send(synced).await.ok();

@@ -104,11 +104,11 @@ async fn send_range(
         match reader {
             Reader::User => {
                 node.throttle.note_user(bytes);
-                node.traffic.sent.add(bytes);
+                node.traffic.sent.inc_by(bytes);
             }
             Reader::Repair => {
                 node.throttle.wait(bytes).await;
-                node.traffic.sent_for_repair.add(bytes);
+                node.traffic.sent_for_repair.inc_by(bytes);
             }
         }
         piece

@@ -52,7 +52,7 @@ async fn answer_requests(
     loop {
         let (request, _) = socket.receive::<LocalRead>().await?;
         if pass.is_proven() {
-            node.traffic.read_locally.add(request.bytes_read.min(limits::MAX_BLOCK_BYTES));
+            node.traffic.read_locally.inc_by(request.bytes_read.min(limits::MAX_BLOCK_BYTES));
         }
         if request.claims.is_empty() && request.bytes_read > 0 {
             continue;

@@ -12,6 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use dfs_protocol::wire::request::Operation;
 use dfs_protocol::{Error, Result, wire};
+use dfs_transport::Spell;
 use prost::Message;
 use serde::Serialize;
 
@@ -67,7 +68,7 @@ impl AuditThread {
 }
 
 fn write_events(events: &mpsc::Receiver<Event>, layout: &Layout, rotate_at: u64) {
-    let mut is_failing = false;
+    let failing = Spell::new("cannot write the audit log", "the audit log is written again");
     while let Ok(first) = events.recv() {
         let (mut text, mut is_last, mut count) = (Vec::new(), false, 0);
         for event in std::iter::once(first).chain(events.try_iter()).take(QUEUED_EVENTS) {
@@ -83,13 +84,7 @@ fn write_events(events: &mpsc::Receiver<Event>, layout: &Layout, rotate_at: u64)
                 text.push(b'\n');
             }
         }
-        let written = append(layout, &text, rotate_at);
-        if let Err(error) = &written
-            && !is_failing
-        {
-            tracing::error!(%error, "cannot write the audit log");
-        }
-        is_failing = written.is_err();
+        failing.note(&append(layout, &text, rotate_at));
         if is_last {
             return;
         }

@@ -23,6 +23,7 @@ mod state;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod watched;
 
 pub use init::{InitOptions, Initialized, init, is_initialized};
 pub use join::join;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dfs_disk::DataDir;
+use dfs_monitor::checkup::Examiner;
+use dfs_monitor::{Attached, Kind, Monitor};
 use dfs_protocol::{Error, ErrorKind, Result, Settings};
 use dfs_transport::Credentials;
 use futures_util::future::BoxFuture;
@@ -21,6 +23,7 @@ use crate::raft::{Group, Log, Peers, RaftThread};
 use crate::reserve::{Reserve, drop_ballast};
 use crate::serve::Service;
 use crate::storage::Storage;
+use crate::watched::Watched;
 
 /// How soon a leader that a majority did not answer tries to lead again.
 const LEAD_AGAIN_AFTER: Duration = Duration::from_millis(20);
@@ -36,6 +39,7 @@ pub struct GroupOptions {
 
 /// Dropping it stops it as a crash would: nothing is lost, and the next start is slower.
 pub struct Namenode {
+    attached: Attached,
     running: AbortOnDropHandle<()>,
     group: Group,
     raft: RaftThread,
@@ -80,8 +84,9 @@ impl Namenode {
         listener: TcpListener,
         group: GroupOptions,
         settings: &'a Settings,
+        monitor: &'a Monitor,
     ) -> BoxFuture<'a, Result<Self>> {
-        Box::pin(Self::recover(dir, listener, group, settings))
+        Box::pin(Self::recover(dir, listener, group, settings, monitor))
     }
 
     async fn recover(
@@ -89,6 +94,7 @@ impl Namenode {
         listener: TcpListener,
         GroupOptions { advertise, others }: GroupOptions,
         settings: &Settings,
+        monitor: &Monitor,
     ) -> Result<Self> {
         let (config, failure) = (Config::new(settings), Failure::default());
         let opening = (dir.to_owned(), config.clone(), failure.clone());
@@ -98,7 +104,9 @@ impl Namenode {
         let layout = Layout::new(opened.dir.path());
         let (audit, audit_thread) = Audit::start(layout.clone(), config.audit_bytes)?;
         let peers = Peers::new(&own, advertise.unwrap_or(listener.local_addr()?.to_string()))?;
-        let (group, raft) = match Group::start(peers, opened.log.clone(), storage.clone()).await {
+        let examiner = Examiner::new(monitor, &[Kind::Namenode], own.fingerprint());
+        let starting = Group::start(peers, opened.log.clone(), storage.clone(), examiner);
+        let (group, raft) = match starting.await {
             Ok(started) => started,
             // Raft may write its vote as it starts, and passes on only the text of a failure.
             Err(error) => {
@@ -113,6 +121,12 @@ impl Namenode {
         let reserve = Reserve::new(layout, config.reserve_bytes, &storage);
         let parts = Parts { storage, group: group.clone(), config, reserve, audit };
         let service = Arc::new(Service::new(group.clone()));
+        let watched = Watched {
+            dir: opened.dir.path().into(),
+            parts: parts.clone(),
+            service: service.clone(),
+            log_syncs: opened.log.syncs(),
+        };
         let is_alone = group.is_unopposed();
         let (led, raised) = (service.clone(), failure.clone());
         let running = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -143,7 +157,9 @@ impl Namenode {
             () = ready => {}
             _ = failure.wait() => {}
         }
-        let namenode = Self { running, group, raft, audit: audit_thread, opened, failure };
+        let attached = monitor.attach(Kind::Namenode, Arc::new(watched));
+        let namenode =
+            Self { attached, running, group, raft, audit: audit_thread, opened, failure };
         match namenode.failure.get() {
             Some(error) => namenode.stop().await.and(Err(error)),
             None => Ok(namenode),
@@ -163,7 +179,8 @@ impl Namenode {
     /// Hands the lead to another member, stops serving, and leaves the directory ready for a quick
     /// start. After a failure it only lets go of the directory, and returns that failure.
     pub async fn stop(self) -> Result<()> {
-        let Self { running, group, raft, audit, opened, failure } = self;
+        let Self { attached, running, group, raft, audit, opened, failure } = self;
+        drop(attached);
         if failure.get().is_none() {
             group.hand_over().await;
         }

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use dfs_client::Client;
 use dfs_disk::DataDir;
+use dfs_monitor::{Kind, Monitor};
 use dfs_protocol::wire::{NodeAddress, Role};
 use dfs_protocol::{Context, Result, Settings, settings};
 use dfs_webhdfs::GatewayOptions;
@@ -47,8 +48,9 @@ impl Gateway {
         dfs_webhdfs::Gateway::check_address(self.listen, &host.settings)?;
         let dir = DataDir::lock(&self.common.dir)?;
         let listener = listen(self.listen)?;
+        let _endpoint = host.watch(Kind::Gateway, &self.common).await?;
         host.listening(listener.local_addr()?);
-        let starting = start(listener, &dir, &self.joining, &host.settings, None);
+        let starting = start(listener, &dir, &self.joining, &host.settings, &host.monitor, None);
         let Ok(started) = host.signals.unless_stopped(starting).await else { return Ok(()) };
         let gateway = started?;
         host.ready("gateway", gateway.url());
@@ -65,14 +67,16 @@ pub(super) async fn start_in_datanode(
     datanode: NodeAddress,
     joining: &Joining,
     settings: &Settings,
+    monitor: &Monitor,
 ) -> Result<Option<dfs_webhdfs::Gateway>> {
     let Some(address) = settings.get(&settings::DATANODE_GATEWAY) else { return Ok(None) };
+    monitor.expect(Kind::Gateway);
     let mut settings = settings.clone();
     settings.set(settings::PREFERRED_NODE.key, &datanode.id.to_string())?;
     dfs_webhdfs::Gateway::check_address(address, &settings)?;
     let listener = listen(address).about(settings::DATANODE_GATEWAY.key)?;
     let dir = DataDir::lock(&dir.path().join(DIR_IN_DATANODE))?;
-    start(listener, &dir, joining, &settings, Some(datanode)).await.map(Some)
+    start(listener, &dir, joining, &settings, monitor, Some(datanode)).await.map(Some)
 }
 
 async fn start(
@@ -80,10 +84,12 @@ async fn start(
     dir: &DataDir,
     joining: &Joining,
     settings: &Settings,
+    monitor: &Monitor,
     datanode: Option<NodeAddress>,
 ) -> Result<dfs_webhdfs::Gateway> {
     let credentials = joining.credentials(dir, Role::Gateway, settings).await?;
     let client = Client::for_node(&joining.namenodes, &credentials, settings)?;
-    let options = GatewayOptions { dir: dir.path().into(), client, datanode };
+    let options =
+        GatewayOptions { dir: dir.path().into(), client, datanode, monitor: monitor.clone() };
     dfs_webhdfs::Gateway::start(listener, options).await
 }

@@ -11,12 +11,11 @@ use std::path::{Path, PathBuf};
 
 use dfs_cluster::Undo;
 use dfs_cluster::supervised::Starter;
-use dfs_protocol::{Context, Error, Result, Settings};
+use dfs_monitor::{Endpoint, Kind, Monitor};
+use dfs_protocol::{Context, Error, Result, Settings, settings};
 use rustix::process::{Resource, Rlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 pub use self::init::Init;
 pub use self::joining::SecretSource;
@@ -43,6 +42,9 @@ struct Common {
     /// Report to `dfs cluster` on standard input, and leave the caller's session
     #[arg(long, hide = true)]
     supervised: bool,
+    /// The port that `dfs cluster` would like metrics on, if the settings name none
+    #[arg(long, hide = true)]
+    metrics_port: Option<u16>,
 }
 
 /// What a role is given to run with.
@@ -50,6 +52,7 @@ struct Host {
     settings: Settings,
     signals: StopSignals,
     starter: Option<Starter>,
+    monitor: Monitor,
 }
 
 impl Command {
@@ -68,8 +71,9 @@ impl Command {
         if let Some(path) = &common.config {
             add_file(&mut settings, path).about(path.display())?;
         }
-        log_to_stderr()?;
+        dfs_monitor::logging::to_stderr(&settings)?;
         raise_descriptor_limit();
+        let has_json_log = settings.get(&settings::JSON_LOGS);
 
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
@@ -78,7 +82,12 @@ impl Command {
             .build()?;
         let outcome = runtime.block_on(async {
             let _hangups = starter.as_ref().map(|_| signal(SignalKind::hangup())).transpose()?;
-            let mut host = Host { settings, signals: StopSignals::catch()?, starter };
+            let mut host = Host {
+                settings,
+                signals: StopSignals::catch()?,
+                starter,
+                monitor: Monitor::default(),
+            };
             let outcome = match self {
                 Self::Namenode(role) => role.run(&mut host).await,
                 Self::Datanode(role) => role.run(&mut host).await,
@@ -90,11 +99,32 @@ impl Command {
             outcome
         });
         runtime.shutdown_background();
-        outcome.map(|()| 0)
+        match outcome {
+            Err(error) if has_json_log => {
+                tracing::error!(%error, "stopping");
+                Ok(1)
+            }
+            outcome => outcome.map(|()| 0),
+        }
     }
 }
 
 impl Host {
+    /// Opens the port for metrics and probes, which says "not ready" until `kind` has started.
+    async fn watch(&self, kind: Kind, common: &Common) -> Result<Option<Endpoint>> {
+        self.monitor.expect(kind);
+        let port = common.metrics_port.unwrap_or(match kind {
+            Kind::Namenode => 9880,
+            Kind::Datanode | Kind::Worker => 9881,
+            Kind::Gateway => 9882,
+        });
+        let endpoint = self.monitor.listen(&self.settings, port).await?;
+        if let Some((starter, endpoint)) = self.starter.as_ref().zip(endpoint.as_ref()) {
+            starter.monitoring(endpoint.address);
+        }
+        Ok(endpoint)
+    }
+
     fn listening(&self, address: SocketAddr) {
         if let Some(starter) = &self.starter {
             starter.listening(address);
@@ -116,30 +146,12 @@ fn add_file(settings: &mut Settings, path: &Path) -> Result<()> {
     })?)
 }
 
-/// `DFS_LOG` is a level, or a list such as `warn,dfs_namenode=debug`.
-fn log_to_stderr() -> Result<()> {
-    let targets = match std::env::var("DFS_LOG").ok().filter(|text| !text.is_empty()) {
-        Some(text) => text.parse().map_err(|error| Error::invalid("DFS_LOG", error))?,
-        None => {
-            Targets::new()
-                .with_default(LevelFilter::ERROR)
-                .with_target("dfs", LevelFilter::WARN)
-                // It reports every heartbeat that a stopped peer misses. What is fatal reaches us.
-                .with_target("openraft", LevelFilter::OFF)
-        }
-    };
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
-    tracing_subscriber::registry().with(targets).with(lines).init();
-    Ok(())
-}
-
 fn raise_descriptor_limit() {
     let most = rustix::process::getrlimit(Resource::Nofile).maximum;
     let raised =
         rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     if let Err(error) = raised {
-        tracing::warn!("cannot raise the limit on open files: {error}");
+        tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }
 

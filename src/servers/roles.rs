@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use dfs_compute::{Worker, WorkerOptions};
 use dfs_datanode::DatanodeOptions;
 use dfs_disk::DataDir;
+use dfs_monitor::Kind;
 use dfs_namenode::GroupOptions;
 use dfs_protocol::wire::Role;
 use dfs_protocol::{Error, ErrorKind, Result, settings};
-use dfs_transport::{listen_error, quic};
+use dfs_transport::{Spell, listen_error, quic};
 use tokio::net::TcpListener;
 
 use super::joining::{Joining, SecretSource, no_secret};
@@ -51,6 +52,7 @@ impl Namenode {
         }
         let listener = listen(self.listen)?;
         let address = listener.local_addr()?;
+        let _endpoint = host.watch(Kind::Namenode, &self.common).await?;
         host.listening(address);
         let joining = async {
             if is_new {
@@ -64,14 +66,22 @@ impl Namenode {
         let (listener, mut has_served) = (joined?, false);
         let group = GroupOptions { advertise: self.advertise, others: self.join };
         let mut last_failure = None;
+        let full = Spell::new("waiting for space on the disk", "the disk has room again");
         // A full disk stops the namenode, which starts again as soon as there is room.
         loop {
             let own = TcpListener::from_std(listener.try_clone()?)?;
-            let starting = dfs_namenode::Namenode::start(dir, own, group.clone(), &host.settings);
+            let starting = dfs_namenode::Namenode::start(
+                dir,
+                own,
+                group.clone(),
+                &host.settings,
+                &host.monitor,
+            );
             let error = match host.signals.unless_stopped(starting).await {
                 Err(_) => return Ok(()),
                 Ok(Err(error)) => error,
                 Ok(Ok(namenode)) => {
+                    full.end();
                     if !std::mem::replace(&mut has_served, true) {
                         host.ready("namenode", address);
                     }
@@ -96,7 +106,7 @@ impl Namenode {
                 tracing::warn!(%error, "starting again, on the space that was set aside");
                 continue;
             }
-            tracing::error!(%error, "waiting for space on the disk");
+            full.fail(error);
             if host.signals.unless_stopped(tokio::time::sleep(FULL_DISK_PAUSE)).await.is_err() {
                 return Ok(());
             }
@@ -127,6 +137,7 @@ impl Datanode {
         let dir = DataDir::lock(&self.common.dir)?;
         // The real socket needs a certificate, and a node that cannot listen should not join.
         UdpSocket::bind(self.listen).map_err(|error| listen_error(self.listen, error))?;
+        let _endpoint = host.watch(Kind::Datanode, &self.common).await?;
         let joining = self.joining.credentials(&dir, Role::Datanode, &host.settings);
         let Ok(joined) = host.signals.unless_stopped(joining).await else { return Ok(()) };
         let credentials = joined?;
@@ -139,11 +150,14 @@ impl Datanode {
             namenodes: self.joining.namenodes.clone(),
             advertise: self.advertise,
             settings: host.settings.clone(),
+            monitor: host.monitor.clone(),
         };
         let starting = dfs_datanode::Datanode::start(options, &listener);
         let Ok(started) = host.signals.unless_stopped(starting).await else { return Ok(()) };
         let datanode = started?;
-        let settings = host.settings.clone();
+        let (settings, monitor) = (host.settings.clone(), host.monitor.clone());
+        let full =
+            Spell::new("no tasks will run here until the disk has room", "tasks run here again");
         let start_worker = async || {
             let options = WorkerOptions {
                 dir: dir.path().join("compute"),
@@ -152,19 +166,25 @@ impl Datanode {
                 namenodes: self.joining.namenodes.clone(),
                 ticket_key: datanode.ticket_key(),
                 settings: settings.clone(),
+                monitor: monitor.clone(),
             };
-            match Worker::start(options, &listener).await {
+            match Worker::start(options, &listener).await.inspect(|_| full.end()) {
                 // Blocks must be served meanwhile, or none could be deleted to make room.
-                Err(error) if NO_ROOM.contains(&error.kind()) => Ok(None),
+                Err(error) if NO_ROOM.contains(&error.kind()) => {
+                    full.fail(error);
+                    Ok(None)
+                }
                 started => started.map(Some),
             }
         };
         let mut worker = start_worker().await?;
-        if worker.is_none() {
-            tracing::warn!("no tasks will run here until {} has room", dir.path().display());
-        }
-        let starting =
-            gateway::start_in_datanode(&dir, datanode.node(), &self.joining, &host.settings);
+        let starting = gateway::start_in_datanode(
+            &dir,
+            datanode.node(),
+            &self.joining,
+            &host.settings,
+            &monitor,
+        );
         if let Ok(started) = host.signals.unless_stopped(starting).await {
             let gateway = started?;
             host.ready("datanode", datanode.node().address);

@@ -1,7 +1,7 @@
 //! Logs a lasting trouble when it starts and when it ends, and not at each retry.
 
 use std::fmt::Display;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -11,19 +11,27 @@ const MOST_CAUSES: usize = 4;
 pub struct Spell {
     began: &'static str,
     ended: &'static str,
-    /// Since when, and the causes that have been logged.
-    current: Mutex<Option<(Instant, Vec<String>)>>,
+    /// A success ends it only this long after the last failure.
+    calm: Duration,
+    current: Mutex<Option<Failures>>,
+}
+
+struct Failures {
+    first: Instant,
+    last: Instant,
+    logged_causes: Vec<String>,
 }
 
 impl Spell {
     /// Takes the messages for its start and its end.
     pub const fn new(began: &'static str, ended: &'static str) -> Self {
-        Self { began, ended, current: Mutex::new(None) }
+        Self { began, ended, calm: Duration::ZERO, current: Mutex::new(None) }
     }
 
-    /// For a listener, which fails when descriptors run out.
-    pub const fn of_accepting() -> Self {
-        Self::new("cannot accept connections", "connections are accepted again")
+    /// For a listener. While descriptors are short, its failures and successes alternate.
+    pub fn of_accepting() -> Self {
+        let spell = Self::new("cannot accept connections", "connections are accepted again");
+        Self { calm: Duration::from_secs(10), ..spell }
     }
 
     pub fn note<T>(&self, outcome: &Result<T, impl Display>) {
@@ -35,19 +43,21 @@ impl Spell {
 
     /// A cause that is new to this spell is logged too, since it may call for another remedy.
     pub fn fail(&self, error: impl Display) {
-        let (error, mut current) = (error.to_string(), self.current.lock());
-        let (_, causes) = current.get_or_insert_with(|| (Instant::now(), Vec::new()));
-        if causes.len() < MOST_CAUSES && !causes.contains(&error) {
+        let (error, now, mut current) = (error.to_string(), Instant::now(), self.current.lock());
+        let failures =
+            current.get_or_insert(Failures { first: now, last: now, logged_causes: Vec::new() });
+        failures.last = now;
+        if failures.logged_causes.len() < MOST_CAUSES && !failures.logged_causes.contains(&error) {
             tracing::warn!(%error, "{}", self.began);
-            causes.push(error);
+            failures.logged_causes.push(error);
         }
     }
 
     /// The end is a warning too, so that whoever saw the start sees it.
     pub fn end(&self) {
-        let ended = self.current.lock().take();
-        if let Some((since, _)) = ended {
-            tracing::warn!(seconds = since.elapsed().as_secs(), "{}", self.ended);
+        let ended = self.current.lock().take_if(|it| it.last.elapsed() >= self.calm);
+        if let Some(failures) = ended {
+            tracing::warn!(seconds = failures.first.elapsed().as_secs(), "{}", self.ended);
         }
     }
 }

@@ -68,7 +68,7 @@ pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
 
 /// A failure comes too late for the status, so it breaks the connection before the body's end.
 pub(crate) fn streamed(chunks: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Body {
-    let chunks = chunks.inspect_err(|error| tracing::warn!("a reply was cut off: {error}"));
+    let chunks = chunks.inspect_err(|error| tracing::warn!(%error, "a reply was cut off"));
     Body { rest: Some(chunks.boxed()), ..Body::default() }
 }
 

@@ -1,8 +1,9 @@
 //! Hands each request to whatever serves its path, and applies the rules that hold for all.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use dfs_client::Client;
+use dfs_monitor::Monitor;
 use http::header::{
     CACHE_CONTROL, CONTENT_RANGE, CONTENT_TYPE, HOST, IF_MATCH, IF_NONE_MATCH, IF_UNMODIFIED_SINCE,
     ORIGIN, X_CONTENT_TYPE_OPTIONS,
@@ -18,8 +19,9 @@ use crate::caller::Callers;
 use crate::exception::{Class, Exception, Result};
 use crate::operations::{self, Shared};
 use crate::parameters::Parameters;
-use crate::reply::{JSON, Reply};
-use crate::server::{Connection, Neighbours};
+use crate::reply::{self, JSON, Reply};
+use crate::server::watched::{self, Requests};
+use crate::server::{Connection, GatewayOptions, Neighbours};
 
 /// A header that Hadoop's own client sends with every request.
 const FROM_HADOOP: &str = "x-hadoop-accept-ez";
@@ -28,11 +30,20 @@ pub(crate) struct Routes {
     callers: Callers,
     timeouts: Timeouts,
     webhdfs: Shared,
+    monitor: Monitor,
+    requests: Arc<Requests>,
 }
 
 impl Routes {
-    pub fn new(gateway: Client, neighbours: Arc<Neighbours>) -> Self {
+    pub fn new(
+        options: &GatewayOptions,
+        neighbours: Arc<Neighbours>,
+        requests: Arc<Requests>,
+    ) -> Self {
+        let gateway = options.client.clone();
         Self {
+            monitor: options.monitor.clone(),
+            requests,
             timeouts: Timeouts::new(gateway.settings()),
             webhdfs: Shared::new(neighbours),
             callers: Callers::new(gateway),
@@ -40,11 +51,12 @@ impl Routes {
     }
 
     pub async fn answer(&self, request: Request<Incoming>, connection: &Arc<Connection>) -> Reply {
-        let (head, incoming) = request.into_parts();
+        let ((head, incoming), began) = (request.into_parts(), Instant::now());
         let mut body = RequestBody::new(&head, incoming, connection.clone(), self.timeouts);
         let outcome = self.route(&head, &mut body, connection).await;
         body.discard();
         let mut reply = outcome.unwrap_or_else(Exception::into_reply);
+        self.requests.count(&head, reply.status(), began.elapsed());
         let headers = reply.headers_mut();
         // The client in Hadoop 3.5.0, and so in Spark 4.3, lacks a class that it needs to parse a type.
         if head.headers.contains_key(FROM_HADOOP)
@@ -68,6 +80,9 @@ impl Routes {
             refuse_cross_origin(head)?;
             refuse_qualified_change(head)?;
         }
+        if let Some(reply) = watched::probe(&self.monitor, head) {
+            return Ok(reply);
+        }
         let parameters = Parameters::parse(head.uri.query().unwrap_or_default())?;
         match head.uri.path().strip_prefix(PREFIX) {
             Some(path) if path.is_empty() || path.starts_with('/') => {
@@ -75,6 +90,13 @@ impl Routes {
                     self.callers.identify(&head.headers, &parameters, connection.peer).await?;
                 let call = Call::new(head, path, parameters, caller, connection)?;
                 operations::answer(&call, body, &self.webhdfs).await
+            }
+            None if head.uri.path() == "/metrics" && head.method.is_safe() => {
+                let caller =
+                    self.callers.identify(&head.headers, &parameters, connection.peer).await?;
+                caller.dfs.call(dfs_protocol::wire::WhoAmI {}).await?;
+                let text = self.monitor.scrape().await?;
+                Ok(reply::of(dfs_monitor::CONTENT_TYPE, reply::whole(text)))
             }
             _ => Err(Class::NOT_FOUND
                 .because(format!("This page does not exist; try {PREFIX}/?op=LISTSTATUS"))),

@@ -55,7 +55,7 @@ impl Coordinator {
             let this = self.clone();
             self.spawn(async move {
                 while let Err(error) = patiently(|| this.resume(id)).await {
-                    tracing::error!("cannot resume {id}: {error}");
+                    tracing::error!(job = %id, %error, "cannot resume a job");
                     if !is_passing(&error) {
                         break;
                     }
@@ -82,11 +82,13 @@ impl Coordinator {
             let token = self.draw_token(&job.submitted.grant).await;
             match async { staging_of(&job).create(&token?.user).await }.await {
                 Err(error) if is_passing(&error) => return Err(error),
-                created => created.unwrap_or_else(|error| tracing::warn!("{id}: {error}")),
+                created => created.unwrap_or_else(
+                    |error| tracing::warn!(job = %id, %error, "cannot prepare to resume a job"),
+                ),
             }
         }
         self.find_workers().await?;
-        tracing::info!("resuming {id}");
+        tracing::info!(job = %id, "resuming a job");
         self.activate(job);
         Ok(())
     }
@@ -154,7 +156,8 @@ impl Coordinator {
             status: String::new(),
             ..report
         };
-        tracing::info!("{id} {state}");
+        tracing::info!(job = %id, %state, "a job has ended");
+        self.ended_jobs.count(state);
         let stored = self.store_report(&report, &staging, &grant).await;
         let has_stragglers = !streams.is_empty();
         self.sweep(&staging, &grant).await;
@@ -164,7 +167,7 @@ impl Coordinator {
         }
         // Until the report is stored, the job stays in memory, where waiters still find it.
         if let Err(error) = stored {
-            tracing::warn!("cannot store the report of {id} yet: {error}");
+            tracing::warn!(job = %id, %error, "cannot store a job's report yet");
             while self.store.write_report(&report).await.is_err() {
                 tokio::time::sleep(10 * RETRY_PERIOD).await;
             }
@@ -261,14 +264,14 @@ impl Coordinator {
         let pages: Vec<_> =
             (0..).map_while(page).take_while(|page| !page.attempts.is_empty()).collect();
         if let Err(error) = patiently(|| self.store.write_attempts(id, &pages)).await {
-            tracing::warn!("cannot store the attempts of {id}: {error}");
+            tracing::warn!(job = %id, %error, "cannot store a job's attempts");
         }
     }
 
     pub(super) async fn sweep(&self, staging: &Staging, grant: &Bytes) {
         let sweep = || async { staging.sweep(&self.draw_token(grant).await?.user).await };
         if let Err(error) = patiently(sweep).await {
-            tracing::warn!("cannot remove {}: {error}", staging.dir);
+            tracing::warn!(path = %staging.dir, %error, "cannot remove a job's staging directory");
         }
     }
 
@@ -282,7 +285,7 @@ impl Coordinator {
 
     pub(super) async fn drop_journal(&self, id: JobId) {
         if let Err(error) = patiently(|| self.store.remove_journal(id)).await {
-            tracing::warn!("cannot remove the journal of {id}: {error}");
+            tracing::warn!(job = %id, %error, "cannot remove a job's journal");
         }
     }
 }

@@ -7,6 +7,7 @@
 mod attempts;
 mod inspect;
 mod lifecycle;
+mod metrics;
 mod requests;
 mod skipped;
 mod staging;
@@ -25,6 +26,7 @@ use dfs_protocol::ticket::TicketKey;
 use dfs_protocol::wire::jobs::{AttemptId, JobId, JobReport, JobSpec};
 use dfs_protocol::wire::{self, NodeAddress};
 use dfs_protocol::{Error, ErrorKind, NodeId, Result, now_ms};
+use dfs_transport::Spell;
 use dfs_transport::quic::Incoming;
 use parking_lot::Mutex;
 use prost::Message;
@@ -33,6 +35,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::attempts::Signals;
+use self::metrics::EndedJobs;
 use self::store::{Journal, Store};
 use self::workers::Link;
 use crate::scheduler::{self, Active, Scheduler};
@@ -57,6 +60,8 @@ pub struct Candidate {
     ticket_key: TicketKey,
     role: watch::Sender<Role>,
     is_leaving: AtomicBool,
+    ended_jobs: EndedJobs,
+    failing: Spell,
 }
 
 #[derive(Clone)]
@@ -75,16 +80,18 @@ impl Candidate {
             ticket_key,
             role: watch::Sender::new(Role::Undecided),
             is_leaving: AtomicBool::new(false),
+            ended_jobs: EndedJobs::default(),
+            failing: Spell::new("cannot stand for coordinator", "jobs have a coordinator again"),
         }
     }
 
     /// Coordinates whenever the lock can be had. Dropping the future stops everything that it began.
     pub async fn run(&self) {
         while !self.is_leaving.load(Ordering::Relaxed) {
-            if let Err(error) = self.stand().await
-                && error.kind() != ErrorKind::Busy
-            {
-                tracing::warn!("cannot coordinate jobs: {error}");
+            match self.stand().await {
+                _ if self.is_leaving.load(Ordering::Relaxed) => {}
+                Err(error) if error.kind() != ErrorKind::Busy => self.failing.fail(error),
+                _ => self.failing.end(),
             }
             self.role.send_replace(Role::Follower);
             tokio::time::sleep(RETRY_PERIOD).await;
@@ -120,6 +127,7 @@ impl Candidate {
         let coordinator = Arc::new(Coordinator {
             store: Store { client: self.client.holding(&lock) },
             ticket_key: self.ticket_key.clone(),
+            ended_jobs: self.ended_jobs.clone(),
             state: Mutex::new(State {
                 scheduler: Scheduler::new(self.client.settings()),
                 jobs: BTreeMap::new(),
@@ -134,6 +142,7 @@ impl Candidate {
         let _depose = coordinator.deposed.drop_guard_ref();
         let coordinate = async {
             coordinator.recover().await?;
+            self.failing.end();
             self.role.send_replace(Role::Coordinator(coordinator.clone()));
             tokio::join!(coordinator.tick(), coordinator.look_for_workers());
             Ok(())
@@ -182,6 +191,7 @@ impl Candidate {
 struct Coordinator {
     store: Store,
     ticket_key: TicketKey,
+    ended_jobs: EndedJobs,
     state: Mutex<State>,
     job_added: Notify,
     workers_changed: watch::Sender<()>,

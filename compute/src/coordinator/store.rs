@@ -9,6 +9,7 @@ use bytes::{Buf, BufMut, Bytes};
 use dfs_client::{Client, FileWriter};
 use dfs_protocol::wire::jobs::{Attempts, Event, JobId, JobReport};
 use dfs_protocol::{DfsPath, Error, ErrorKind, Result, settings};
+use dfs_transport::Spell;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use tokio::sync::{mpsc, oneshot};
@@ -84,6 +85,8 @@ impl Store {
     async fn append(self, id: JobId, mut entries: mpsc::UnboundedReceiver<Entry>) {
         let (mut writer, mut unsynced) = (None, Vec::new());
         let mut due = tokio::time::Instant::now();
+        let failing =
+            Spell::new("cannot write a job's journal", "a job's journal is written again");
         loop {
             let waiter = tokio::select! {
                 entry = entries.recv() => match entry {
@@ -107,8 +110,7 @@ impl Store {
             due = tokio::time::Instant::now() + SYNC_DELAY;
             match (waiter, outcome) {
                 (Some(waiter), outcome) => drop(waiter.send(outcome)),
-                (None, Err(error)) => tracing::warn!("{id}: cannot write the journal yet: {error}"),
-                (None, Ok(())) => {}
+                (None, outcome) => failing.note(&outcome.map_err(|error| error.about(id))),
             }
         }
     }

@@ -68,8 +68,10 @@ impl Coordinator {
             if !lost.is_cancelled() {
                 lost.cancel();
                 state.workers.remove(&node);
-                if state.scheduler.lose_node(node, now_ms()) {
-                    tracing::warn!("lost the worker on datanode {node}: {cause}");
+                // With no job to suffer, it may just have been stopped.
+                let has_jobs = state.jobs.values().any(|job| job.ended.borrow().is_none());
+                if state.scheduler.lose_node(node, now_ms()) && has_jobs {
+                    tracing::warn!(%node, error = %cause, "lost a worker");
                 }
             }
         });

@@ -23,6 +23,7 @@ use std::process::Command;
 
 use dfs_client::Config;
 use dfs_mapreduce::Program;
+use dfs_protocol::wire::SandboxState;
 use dfs_protocol::{Context, Result, Settings, settings};
 use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
 use prost::Message;
@@ -88,6 +89,8 @@ pub struct Sandbox {
     has_fixed_path: bool,
     /// Where tasks' directories really are, if not in the worker's.
     open_dir: Option<PathBuf>,
+    /// Why tasks have no namespaces, if they have none.
+    namespace_failure: String,
 }
 
 impl Sandbox {
@@ -118,12 +121,13 @@ impl Sandbox {
             policy,
             has_fixed_path: !fixed_path.is_empty(),
             open_dir: None,
+            namespace_failure: format!("{} is false", settings::TASK_NAMESPACES.key),
         };
         if sandbox.policy.has_namespaces
             && let Some(cause) = sandbox.try_launch(&dir.join("trial")).about(dir.display())?
         {
-            tracing::info!("tasks will run without namespaces: {cause}");
-            sandbox.policy.has_namespaces = false;
+            tracing::info!(cause, "tasks will run without namespaces");
+            (sandbox.policy.has_namespaces, sandbox.namespace_failure) = (false, cause);
         }
         if sandbox.policy.user.is_some() && !sandbox.policy.has_namespaces {
             sandbox.open_dir = directory::find_open_dir(dir);
@@ -156,6 +160,23 @@ impl Sandbox {
             Some(_) => self.policy.has_namespaces || self.policy.needs_landlock,
             None => self.policy.has_namespaces && !geteuid().is_root(),
         }
+    }
+
+    /// For `dfs doctor`.
+    pub fn state(&self) -> SandboxState {
+        let failure = if self.has_namespaces() { "" } else { &self.namespace_failure };
+        SandboxState {
+            confines: self.confines(),
+            has_landlock: self.policy.needs_landlock,
+            namespace_failure: failure.into(),
+        }
+    }
+
+    /// The [`state`](Self::state) that a datanode would have here. `dir` is for scratch files.
+    pub fn try_out(dir: &Path, settings: &Settings) -> Result<SandboxState> {
+        let own = dir.join("compute");
+        fs::create_dir_all(&own).about(own.display())?;
+        Ok(Self::probe(OWN_BINARY, &own, settings)?.state())
     }
 
     /// Whether tasks have processes and a view of the files of their own.

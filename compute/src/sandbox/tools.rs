@@ -60,8 +60,10 @@ impl Python {
             tokio::time::timeout(PYTHON_LIMIT, ask.output()).await.ok().and_then(Result::ok);
         let python = answer.and_then(|answer| Self::parse(str::from_utf8(&answer.stdout).ok()?));
         match &python {
-            Some(python) => tracing::info!("tasks may read the Python in {}", python.bin.display()),
-            None => tracing::warn!("{} does not run, so tasks will not have it", found.display()),
+            Some(python) => tracing::info!(path = %python.bin.display(), "tasks may read a Python"),
+            None => {
+                tracing::warn!(path = %found.display(), "a Python does not run, so tasks will not have it")
+            }
         }
         python
     }

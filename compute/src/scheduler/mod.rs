@@ -13,6 +13,7 @@ mod attempts;
 mod dispatch;
 mod fit;
 mod job;
+mod load;
 mod nodes;
 mod pace;
 mod policy;

@@ -38,7 +38,7 @@ impl Shared {
         };
         let name = assignment.attempt.unwrap_or_default().name(assignment.job.unwrap_or_default());
         let dir = self.dir.join("attempts").join(&name);
-        let unwanted = self.stopping.child_token();
+        let (unwanted, began) = (self.stopping.child_token(), std::time::Instant::now());
         let (record, keeper) = self.records.open(&assignment, &self.client);
         let end = {
             let mut running = std::pin::pin!(self.execute(
@@ -59,8 +59,9 @@ impl Shared {
         };
         keeper.close().await;
         let end = end.unwrap_or_else(AttemptEnd::failed);
+        self.ended.count(began.elapsed(), &end);
         if let Some(Outcome::Failed(failure)) = &end.outcome {
-            tracing::warn!("{name} failed: {}", failure.cause);
+            tracing::warn!(attempt = name, error = %failure.cause, "an attempt failed");
         }
         // A stopping worker says nothing, so that it is taken for lost and sent no more.
         let mut sent = Ok(());

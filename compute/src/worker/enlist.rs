@@ -14,7 +14,7 @@ use crate::coordinator::PULSE;
 const SLOT_MIB: u64 = 1024;
 
 /// What the node has for tasks, before any oversubscription.
-fn size(settings: &Settings) -> Resources {
+pub(super) fn size(settings: &Settings) -> Resources {
     let slots = u64::from(settings.get(&settings::WORKER_SLOTS));
     let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
     let memory_mb = match settings.get(&settings::WORKER_MEMORY_MIB) {

@@ -17,6 +17,7 @@ mod shuffle;
 mod slot;
 mod tree;
 mod waits;
+mod watched;
 
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use dfs_client::Client;
+use dfs_monitor::{Attached, Kind, Monitor};
 use dfs_protocol::ticket::TicketKey;
 use dfs_protocol::wire::jobs::worker_request::Action;
 use dfs_protocol::wire::jobs::{AttemptId, JobId, WorkerInfo, WorkerRequest};
@@ -40,6 +42,7 @@ use self::cache::Cache;
 use self::process::Spawner;
 use self::records::Records;
 use self::slot::Slots;
+use self::watched::{Ended, Watched};
 use crate::coordinator::Candidate;
 use crate::sandbox::{OWN_BINARY, Sandbox};
 
@@ -51,10 +54,11 @@ pub struct WorkerOptions {
     pub namenodes: Vec<String>,
     pub ticket_key: TicketKey,
     pub settings: Settings,
+    pub monitor: Monitor,
 }
 
 /// A running worker, which also stands for coordinator.
-pub struct Worker(Arc<Shared>, Arc<Candidate>);
+pub struct Worker(Arc<Shared>, Arc<Candidate>, Option<Attached>);
 
 struct Shared {
     dir: PathBuf,
@@ -69,13 +73,15 @@ struct Shared {
     records: Records,
     stopping: CancellationToken,
     attempts: TaskTracker,
+    ended: Ended,
 }
 
 impl Worker {
     /// Returns without waiting for any other node.
     pub fn start(options: WorkerOptions, listener: &Listener) -> BoxFuture<'_, Result<Self>> {
         Box::pin(async move {
-            let WorkerOptions { dir, node, credentials, namenodes, ticket_key, settings } = options;
+            let WorkerOptions { dir, node, credentials, namenodes, ticket_key, settings, monitor } =
+                options;
             let client = Client::for_node(&namenodes, &credentials, &settings)?;
             let mut private = fs::DirBuilder::new();
             private.recursive(true).mode(0o700);
@@ -107,6 +113,7 @@ impl Worker {
                 spawner: Spawner::start()?,
                 stopping: CancellationToken::new(),
                 attempts: TaskTracker::new(),
+                ended: Ended::new(),
             });
             let sweeping = shared.clone();
             tokio::spawn(async move {
@@ -129,12 +136,14 @@ impl Worker {
                     .clone()
                     .run_until_cancelled_owned(async move { standing.run().await }),
             );
-            Ok(Self(shared, candidate))
+            let watched = Arc::new(Watched(shared.clone(), candidate.clone()));
+            Ok(Self(shared, candidate, Some(monitor.attach(Kind::Worker, watched))))
         })
     }
 
     /// Kills its tasks and, if it is the coordinator, makes way for another.
-    pub async fn stop(self) {
+    pub async fn stop(mut self) {
+        self.2.take();
         self.1.wind_down().await;
         self.0.stopping.cancel();
         self.0.attempts.close();
@@ -179,7 +188,7 @@ impl Shared {
     async fn remove_attempt(&self, dir: PathBuf) {
         let sandbox = self.sandbox.clone();
         let removed = blocking(move || sandbox.remove_dir(&dir).about(dir.display())).await;
-        removed.unwrap_or_else(|error| tracing::warn!("cannot remove {error}"));
+        removed.unwrap_or_else(|error| tracing::warn!(%error, "cannot remove scratch files"));
     }
 
     fn job_dir(&self, job: JobId) -> PathBuf {
@@ -208,5 +217,7 @@ async fn remove_tree(path: PathBuf) {
         };
         removed.about(path.display())
     };
-    blocking(remove).await.unwrap_or_else(|error| tracing::warn!("cannot remove {error}"));
+    blocking(remove)
+        .await
+        .unwrap_or_else(|error| tracing::warn!(%error, "cannot remove scratch files"));
 }

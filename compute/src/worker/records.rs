@@ -57,7 +57,7 @@ impl Records {
         let storing = tokio::spawn(async move {
             let path = task_log::path(key.0, key.1);
             if let Err(error) = kept.keep(&client, &path, policy.replicas, &ended).await {
-                tracing::warn!("cannot store a task's log: {error}");
+                tracing::warn!(%error, "cannot store a task's log");
             }
             // A new coordinator may have given the number to another attempt.
             let mut all = all.0.lock();

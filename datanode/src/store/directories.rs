@@ -141,7 +141,9 @@ impl Directories {
                 tracing::error!(%error, "a data directory is out of use");
                 disk.failed.cancel();
             }
-            (_, None) => tracing::warn!("{} works again", directory.path.display()),
+            (_, None) => {
+                tracing::warn!(path = %directory.path.display(), "a data directory works again")
+            }
             _ => return,
         }
         self.changed.notify_one();
@@ -162,6 +164,11 @@ impl Directories {
     pub(super) fn failed_roots(&self) -> impl Iterator<Item = &Path> {
         let failed = self.all.iter().filter(|it| matches!(*it.state.read(), State::Failed(_)));
         failed.map(|it| it.path.as_path())
+    }
+
+    /// Each one's path, and its fault if it is out of use.
+    pub fn states(&self) -> impl Iterator<Item = (&Path, Option<Error>)> {
+        self.all.iter().map(|it| (it.path.as_path(), it.fault()))
     }
 
     /// `PATH: cause` for each that is out of use.

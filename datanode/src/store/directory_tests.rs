@@ -18,7 +18,7 @@ fn of_two_copies_the_later_serves_and_fences() {
     assert!(fixture.write(5, 100_000, 100_000..100_001).is_err());
     assert!(fixture.store.delete(&fixture.claim(5)).is_err() && fixture.path("a").exists());
     fixture.store.delete(&fixture.claim(8)).unwrap();
-    assert_eq!(fixture.listed(), []);
+    assert!(fixture.listed().is_empty());
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn a_generation_admits_one_stream_and_none_that_is_older() {
     assert!(fixture.store.delete(&fixture.claim(4)).is_err());
     assert!(fixture.serves(200));
     fixture.store.delete(&fixture.claim(6)).unwrap();
-    assert_eq!(fixture.listed(), []);
+    assert!(fixture.listed().is_empty());
 }
 
 #[test]

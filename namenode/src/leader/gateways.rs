@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use dfs_protocol::NodeId;
-use dfs_protocol::wire::{AnnounceGateway, GatewayStatus, Neighbours};
+use dfs_protocol::wire::{AnnounceGateway, GatewayStatus, Neighbours, NodeAddress};
 
 /// A gateway announces itself every two seconds.
 const MEMORY: Duration = Duration::from_secs(5);
@@ -34,7 +34,16 @@ impl Gateways {
     }
 
     pub fn list(&mut self, now: Instant) -> Vec<GatewayStatus> {
+        self.recent(now).map(|(_, gateway)| gateway.clone()).collect()
+    }
+
+    /// Each one's id and URL.
+    pub fn addresses(&mut self, now: Instant) -> Vec<NodeAddress> {
+        self.recent(now).map(|(id, it)| NodeAddress { id: id.0, address: it.url.clone() }).collect()
+    }
+
+    fn recent(&mut self, now: Instant) -> impl Iterator<Item = (NodeId, &GatewayStatus)> {
         self.0.retain(|_, (heard, _)| now.duration_since(*heard) < MEMORY);
-        self.0.values().map(|(_, gateway)| gateway.clone()).collect()
+        self.0.iter().map(|(id, (_, gateway))| (*id, gateway))
     }
 }

@@ -128,7 +128,8 @@ impl Leader {
             orders.retain(|order| order.kind() != OrderKind::Delete);
         }
         let (position, backup_ms) = (Some(state.position()?), self.backup_for(node));
-        Ok(Orders { orders, position, time_ms: now_ms(), backup_ms, may_discard, checkup: None })
+        let checkup = self.checkups.take_order(node);
+        Ok(Orders { orders, position, time_ms: now_ms(), backup_ms, may_discard, checkup })
     }
 
     /// A delete may have waited long, for its node or for the brake. If the replicas that made this

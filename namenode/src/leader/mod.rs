@@ -3,6 +3,8 @@
 //! None of it is stored. A new leader starts from the state, and gives everyone a full term.
 
 mod backup;
+mod census;
+mod checkups;
 mod confirm;
 mod duty;
 mod gateways;
@@ -64,6 +66,8 @@ pub struct Leader {
     /// Notified when a datanode registers.
     arrivals: Notify,
     pub gateways: Mutex<gateways::Gateways>,
+    pub checkups: checkups::Checkups,
+    census: census::Census,
     pub inbox: Mutex<Inbox>,
     repair: tokio::sync::Mutex<Repair>,
     reports: Mutex<HashMap<NodeId, reports::Report>>,
@@ -91,6 +95,8 @@ impl Leader {
             roster: Mutex::new(Roster::new(&parts.config, &nodes, now)),
             arrivals: Notify::new(),
             gateways: Mutex::default(),
+            checkups: <_>::default(),
+            census: <_>::default(),
             inbox: Mutex::default(),
             reports: Mutex::default(),
             repair: tokio::sync::Mutex::default(),

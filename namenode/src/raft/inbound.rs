@@ -47,6 +47,7 @@ impl Group {
                 let newest = self.storage.newest_checkpoint().borrow().clone();
                 blocking(move || transfer::read_piece(&newest, fetch)).await.map(encoded)
             }
+            Ask::Examine(order) => self.examiner.check(order).await.map(encoded),
             Ask::Greet(greeting) => self.welcome(from, host, greeting).await.map(encoded),
             Ask::HandOver(HandOver { vote, successor, last }) => {
                 let request = TransferLeaderRequest::new(

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use dfs_disk::{Format, LogPosition, RecordLog};
+use dfs_monitor::Latencies;
 use dfs_protocol::{Error, NodeId, Result};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
@@ -37,6 +38,7 @@ struct Inner {
     index: Index,
     newest: VecDeque<EntryOf<Types>>,
     failure: Failure,
+    syncs: Arc<Latencies>,
 }
 
 /// What the records add up to.
@@ -138,6 +140,7 @@ impl Log {
                 index,
                 newest: VecDeque::new(),
                 failure: Failure::default(),
+                syncs: Arc::default(),
             }))),
             bytes,
         ))
@@ -146,6 +149,10 @@ impl Log {
     /// Has failed writes raised there, since Raft passes on only their text.
     pub fn report_to(&self, failure: Failure) {
         self.0.lock().failure = failure;
+    }
+
+    pub fn syncs(&self) -> Arc<Latencies> {
+        self.0.lock().syncs.clone()
     }
 
     /// Notes that the log may rightly end before a checkpoint that ends at `last`.
@@ -177,7 +184,9 @@ impl Inner {
     }
 
     fn sync(&mut self) -> Result<()> {
-        self.records.sync().inspect_err(|error| self.failure.raise(error.clone()))
+        self.syncs
+            .time(|| self.records.sync())
+            .inspect_err(|error| self.failure.raise(error.clone()))
     }
 
     /// The entries in `start..end` that the log has, stopping once `byte_limit` is read from disk.

@@ -87,6 +87,9 @@ impl Group {
                 for id in silent.iter().filter(|id| !earlier.contains(id)) {
                     tracing::warn!(id, "a namenode is silent; see `dfs admin namenodes`");
                 }
+                for member in members.iter().filter(|it| it.live && earlier.contains(&it.id)) {
+                    tracing::warn!(id = member.id, "a namenode answers again");
+                }
                 if !is_recorded && members.len() > 1 {
                     let changing = self.turns.changing.lock().await;
                     is_recorded = self.record_own_address(&changing).await.is_ok();

@@ -2,7 +2,7 @@
 //! these and nothing else, and no other connection carries them.
 
 use dfs_protocol::Result;
-use dfs_protocol::wire::ReadBackup;
+use dfs_protocol::wire::{CheckupOrder, ReadBackup};
 use openraft::raft::{
     AppendEntriesRequest, AppendError, AppendResult, ConflictHint, VoteRequest, VoteResponse,
 };
@@ -16,7 +16,7 @@ const APPEND_BYTES: usize = 1 << 20;
 
 #[derive(Message)]
 pub struct PeerCall {
-    #[prost(oneof = "Ask", tags = "1, 2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "Ask", tags = "1, 2, 3, 4, 5, 6, 7, 150")]
     pub ask: Option<Ask>,
 }
 
@@ -42,6 +42,9 @@ pub enum Ask {
     /// Answered with nothing.
     #[prost(message, tag = 7)]
     HandOver(HandOver),
+    /// Answered with a `Checkup`.
+    #[prost(message, tag = 150)]
+    Examine(CheckupOrder),
 }
 
 /// A leader that is stopping names its successor, which stands at once.

@@ -14,12 +14,14 @@ mod messages;
 mod network;
 mod peers;
 mod transfer;
+mod watching;
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
+use dfs_monitor::checkup::Examiner;
 use dfs_protocol::{Error, ErrorKind, Generation, Result};
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::{ReadPolicy, ServerState, SnapshotPolicy};
@@ -89,6 +91,7 @@ pub struct Group {
     peers: Arc<Peers>,
     storage: Arc<Storage>,
     turns: Arc<Turns>,
+    examiner: Examiner,
 }
 
 #[derive(Default)]
@@ -120,6 +123,7 @@ impl Group {
         peers: Arc<Peers>,
         log: Log,
         storage: Arc<Storage>,
+        examiner: Examiner,
     ) -> Result<(Self, RaftThread)> {
         let config = openraft::Config {
             // A follower stands once the leader has been silent for the longest timeout and then
@@ -146,7 +150,7 @@ impl Group {
         let network = network::Network(peers.clone());
         let starting = openraft::Raft::new(peers.own_id, config.into(), network, log, machine);
         let raft = runtime.spawn(starting).await.map_err(fatal)?.map_err(fatal)?;
-        let group = Self { raft, runtime, peers, storage, turns: Arc::default() };
+        let group = Self { raft, runtime, peers, storage, turns: Arc::default(), examiner };
         group.count_voters(&group.turns.changing.lock().await).await?;
         if group.is_unopposed() {
             group.raft.trigger().elect(false).await.map_err(fatal)?;

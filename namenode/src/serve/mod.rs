@@ -3,6 +3,7 @@
 //! Reads and proposals run on the connection's task, since a hand-off costs more than they do.
 
 mod identity;
+mod requests;
 mod route;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use dfs_transport::rpc::{Handler, Peer, Responder};
 use prost::Message;
 use tokio::sync::watch;
 
+use self::requests::Requests;
 use self::route::{Route, route};
 use crate::leader::{Leader, ReplyTo};
 use crate::raft::Group;
@@ -25,11 +27,21 @@ pub struct Service {
     leader: watch::Sender<Option<Arc<Leader>>>,
     /// The addresses of the group, for every caller.
     pub notice: watch::Sender<Bytes>,
+    pub requests: Requests,
 }
 
 impl Service {
     pub fn new(group: Group) -> Self {
-        Self { group, leader: watch::Sender::new(None), notice: watch::Sender::default() }
+        Self {
+            group,
+            leader: watch::Sender::new(None),
+            notice: watch::Sender::default(),
+            requests: Requests::new(),
+        }
+    }
+
+    pub fn leader(&self) -> Option<Arc<Leader>> {
+        self.leader.borrow().clone()
     }
 
     pub fn set_leader(&self, leader: Option<Arc<Leader>>) {
@@ -47,10 +59,9 @@ impl Handler for Service {
         if let Some(node) = peer.node.filter(|node| node.role == Role::Namenode) {
             return self.group.serve_peer(node.id, peer.address.ip(), body, responder);
         }
-        let leader = self.leader.borrow().clone();
-        match leader {
+        match self.leader() {
             None => responder.respond(Err(self.group.not_leader())),
-            Some(leader) => serve(leader, peer, body, responder),
+            Some(leader) => serve(leader, &self.requests, peer, body, responder),
         }
     }
 
@@ -59,7 +70,13 @@ impl Handler for Service {
     }
 }
 
-fn serve(leader: Arc<Leader>, peer: Peer, body: Bytes, responder: Responder) {
+fn serve(
+    leader: Arc<Leader>,
+    requests: &Requests,
+    peer: Peer,
+    body: Bytes,
+    mut responder: Responder,
+) {
     let sent_bytes = body.len();
     let request = match Request::decode(body) {
         // Decoding drops unknown fields, and a change without one of its terms is another change.
@@ -78,6 +95,9 @@ fn serve(leader: Arc<Leader>, peer: Peer, body: Bytes, responder: Responder) {
         Ok(request) => request,
         Err(error) => return responder.respond(Err(Error::invalid("request", error))),
     };
+    if let Some(operation) = &request.operation {
+        responder.report_to(requests.observer(operation));
+    }
     let mut command = Command { time_ms: now_ms(), request, ..Command::default() };
     let host = Some(peer.address.ip());
     let refuse = move |leader: &Leader, command, error: Error| {

@@ -108,6 +108,10 @@ pub fn route(
             require_superuser(caller, "", "see the cluster's report")?;
             task(leader.clone().count_trouble())
         }
+        O::ExamineCluster(_) => {
+            require_superuser(caller, "", "examine the cluster's nodes")?;
+            task(leader.clone().examine_cluster())
+        }
         &O::ReadBackup(it) => {
             require_superuser(caller, "", "take a backup")?;
             // A backup holds the cluster's keys, which outlast any token.
@@ -193,7 +197,12 @@ fn route_without_user(
         }
         O::AnnounceGateway(it) => {
             let (node, host, request) = (gateway(peer)?, peer.address.ip(), std::mem::take(it));
-            reply(leader.gateways.lock().hear(node, host, request, Instant::now()))
+            let known = leader.gateways.lock().hear(node, host, request, Instant::now());
+            reply(wire::Neighbours { checkup: leader.checkups.take_order(node), ..known })
+        }
+        O::ReportCheckup(it) => {
+            leader.checkups.hear(datanode(peer).or_else(|_| gateway(peer))?, std::mem::take(it));
+            reply(())
         }
         O::GetHttpsAuthority(_) => {
             gateway(peer)?;

@@ -198,6 +198,7 @@ impl Change<'_> {
     pub(super) fn drop_block(&mut self, id: BlockId) -> Result<()> {
         let mut block = self.state.known_block(id)?;
         self.state.table.remove(keys::block(id));
+        self.count(|it| it.recorded_blocks = it.recorded_blocks.saturating_sub(1))?;
         self.reindex(id, &block, &Block::default())?;
         block.close();
         block.nodes.iter().chain(&block.strays).for_each(|node| self.delete_replica(id, *node));

@@ -160,7 +160,10 @@ impl Change<'_> {
         if chain.is_empty() {
             return Err(self.nowhere(open));
         }
-        let counters = self.count(|counters| counters.block += 1)?;
+        let counters = self.count(|counters| {
+            counters.block += 1;
+            counters.recorded_blocks += 1;
+        })?;
         let id = BlockId { epoch: counters.epoch, counter: counters.block };
         let draft =
             Draft { hash_offset, capacity, tried: chain.clone(), chain, ..Draft::default() };

@@ -65,7 +65,7 @@ pub struct Cluster {
     pub join_secret_hash: Bytes,
 }
 
-/// The last id of each kind that was issued.
+/// The last id of each kind that was issued, and how many blocks there are.
 #[derive(Clone, Copy, Message)]
 struct Counters {
     #[prost(uint64, tag = 1)]
@@ -76,6 +76,8 @@ struct Counters {
     epoch: u64,
     #[prost(uint64, tag = 4)]
     block: u64,
+    #[prost(uint64, tag = 150)]
+    recorded_blocks: u64,
 }
 
 pub struct State {
@@ -109,7 +111,7 @@ impl State {
 
     /// The rows of a new cluster, in order.
     pub fn genesis(cluster: &Cluster, token: &[u8], now_ms: u64) -> Vec<(Key, IVec)> {
-        let counters = Counters { inode: tree::RESERVED.0, node: FOUNDER.0, epoch: 0, block: 0 };
+        let counters = Counters { inode: tree::RESERVED.0, node: FOUNDER.0, ..Counters::default() };
         let mut rows = vec![row(keys::cluster(), cluster), row(keys::counters(), &counters)];
         rows.extend(tree::roots(&cluster.superuser, now_ms));
         rows.extend(users::founder(&cluster.superuser, token, now_ms));

@@ -5,7 +5,7 @@ use dfs_protocol::{DfsPath, EXECUTE, Error, ErrorKind, InodeId, Result};
 use sled::IVec;
 
 use super::access::{NODE_USER, SUPERGROUP, denied, require};
-use super::inode::Inode;
+use super::inode::{Inode, Totals};
 use super::{State, keys, lost, row};
 use crate::storage::table::Key;
 
@@ -105,6 +105,12 @@ impl Walk {
 }
 
 impl State {
+    /// What the users' tree holds, and how many blocks there are in all.
+    pub fn census(&self) -> Result<(Totals, u64)> {
+        let root = self.child(ABOVE_ROOTS, "")?.ok_or_else(|| lost("the root"))?;
+        Ok((root.inode.totals(), self.counters()?.recorded_blocks))
+    }
+
     /// Follows a path as far as it exists, checking that the caller may pass each directory.
     pub(super) fn walk(&self, caller: &Caller, text: &str) -> Result<Walk> {
         let path = DfsPath::parse(text)?;

@@ -88,9 +88,11 @@ impl Background {
 
     /// Failing to write one is survivable: the log stays, and the next is tried in its turn.
     fn checkpoint(&mut self, storage: &Storage, layer: &Arc<Layer>, at: Progress) -> Result<()> {
-        let (checkpoint, indexed) = match self.write_checkpoint(layer, at) {
+        let written = storage.checkpoint_times.time(|| self.write_checkpoint(layer, at));
+        let (checkpoint, indexed) = match written {
             Ok(written) => written,
             Err(error) => {
+                storage.failed_checkpoints.inc();
                 tracing::error!(%error, "cannot take a checkpoint");
                 return self.write(storage, layer);
             }

@@ -13,6 +13,7 @@ pub mod table;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
+use dfs_monitor::{Counter, Latencies};
 use dfs_protocol::Result;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::{oneshot, watch};
@@ -48,6 +49,8 @@ pub struct Storage {
     marks: Mutex<Marks>,
     checkpoint_bytes: u64,
     thread: Mutex<Option<JoinHandle<Result<()>>>>,
+    pub checkpoint_times: Latencies,
+    pub failed_checkpoints: Counter,
 }
 
 struct Marks {
@@ -74,6 +77,8 @@ impl Storage {
             marks: Mutex::new(Marks { progress, logged_bytes: 0, is_checkpointing: false }),
             checkpoint_bytes: config.checkpoint_bytes,
             thread: Mutex::default(),
+            checkpoint_times: Latencies::default(),
+            failed_checkpoints: Counter::default(),
         });
         let (background, weak) =
             (Background { store, stored, sled_writes }, Arc::downgrade(&storage));

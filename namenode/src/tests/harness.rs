@@ -66,7 +66,14 @@ impl Fixture {
     pub async fn resume(&mut self) -> Result<()> {
         let listener = TcpListener::from_std(self.listener.try_clone()?)?;
         self.namenode = Some(
-            Namenode::start(self.dir.path(), listener, Default::default(), &self.settings).await?,
+            Namenode::start(
+                self.dir.path(),
+                listener,
+                Default::default(),
+                &self.settings,
+                &Default::default(),
+            )
+            .await?,
         );
         Ok(())
     }

@@ -60,6 +60,10 @@ impl Connections {
         Arc::new(Self { limit, began: Instant::now(), open, count, next_id })
     }
 
+    pub fn count(&self) -> usize {
+        self.count.load(Relaxed)
+    }
+
     pub fn limit(&self) -> usize {
         self.limit
     }

@@ -49,7 +49,7 @@ struct Generated {
 
 impl Identity {
     pub async fn establish(address: SocketAddr, options: &GatewayOptions) -> Result<Self> {
-        let GatewayOptions { dir, client, datanode } = options;
+        let GatewayOptions { dir, client, datanode, monitor } = options;
         let settings = client.settings();
         let advertised = datanode.as_ref().map(|node| crate::host_of(&node.address));
         let outward = outward_address(address, client).map(|ip| ip.to_string());
@@ -84,6 +84,7 @@ impl Identity {
             names,
             authority,
             version: dfs_protocol::Version::own().to_string(),
+            metrics_address: monitor.address(),
             ..GatewayStatus::default()
         };
         Ok(Self { status, tls })

@@ -4,6 +4,7 @@ mod connections;
 mod identity;
 mod neighbours;
 mod socket;
+pub(crate) mod watched;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -13,8 +14,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dfs_client::Client;
+use dfs_monitor::{Attached, Kind, Monitor};
 use dfs_protocol::wire::NodeAddress;
 use dfs_protocol::{Error, Result, Settings, settings};
+use dfs_transport::Spell;
 use futures_util::future::BoxFuture;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -31,6 +34,7 @@ pub(crate) use self::connections::{Connection, Serving};
 use self::identity::Identity;
 pub(crate) use self::neighbours::Neighbours;
 use self::socket::Socket;
+use self::watched::{Requests, Watched};
 use crate::exception::Class;
 use crate::routes::Routes;
 
@@ -55,10 +59,11 @@ pub struct GatewayOptions {
     pub client: Client,
     /// The datanode whose process it runs in, if any.
     pub datanode: Option<NodeAddress>,
+    pub monitor: Monitor,
 }
 
 /// A running gateway.
-pub struct Gateway(Arc<Shared>);
+pub struct Gateway(Arc<Shared>, Attached);
 
 struct Shared {
     routes: Routes,
@@ -98,10 +103,17 @@ impl Gateway {
             let (address, settings) = (listener.local_addr()?, options.client.settings());
             Self::check_address(address, settings)?;
             let Identity { status, tls } = Identity::establish(address, &options).await?;
-            let neighbours = Arc::new(Neighbours::new(options.client.clone(), status));
+            let neighbours =
+                Arc::new(Neighbours::new(options.client.clone(), status, &options.monitor));
             let connections = Connections::new(settings.get(&settings::GATEWAY_CONNECTIONS));
+            let watched = Arc::new(Watched {
+                requests: Requests::new().into(),
+                connections: connections.clone(),
+                neighbours: neighbours.clone(),
+                client: options.client.clone(),
+            });
             let shared = Arc::new(Shared {
-                routes: Routes::new(options.client.clone(), neighbours.clone()),
+                routes: Routes::new(&options, neighbours.clone(), watched.requests.clone()),
                 idle_timeout: settings.get(&settings::GATEWAY_IDLE_TIMEOUT),
                 neighbours: neighbours.clone(),
                 client: options.client,
@@ -113,7 +125,7 @@ impl Gateway {
             let announcing = async move { neighbours.keep_announcing().await };
             shared.tasks.spawn(shared.stopping.clone().run_until_cancelled_owned(announcing));
             shared.tasks.spawn(shared.clone().accept(listener, connections));
-            Ok(Self(shared))
+            Ok(Self(shared, options.monitor.attach(Kind::Gateway, watched)))
         })
     }
 
@@ -125,6 +137,7 @@ impl Gateway {
     /// Takes no more requests, and gives those under way a few seconds to end.
     pub fn stop(self) -> BoxFuture<'static, ()> {
         Box::pin(async move {
+            drop(self.1);
             self.0.stopping.cancel();
             self.0.tasks.close();
             let ending = tokio::time::timeout(STOP_GRACE, self.0.tasks.wait());
@@ -137,6 +150,7 @@ impl Gateway {
 impl Shared {
     async fn accept(self: Arc<Self>, listener: TcpListener, connections: Arc<Connections>) {
         let refusals = Arc::new(Semaphore::new(REFUSALS));
+        let refusing = Spell::of_accepting();
         loop {
             // Closing the listener resets the connections in its queue, so those come first.
             let accepted = tokio::select! {
@@ -144,14 +158,11 @@ impl Shared {
                 accepted = listener.accept() => accepted,
                 () = self.stopping.cancelled() => return,
             };
-            let (stream, peer) = match accepted {
-                Ok(accepted) => accepted,
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    connections.make_room();
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                    continue;
-                }
+            refusing.note(&accepted);
+            let Ok((stream, peer)) = accepted else {
+                connections.make_room();
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
             };
             let (Ok(local), this) = (socket::prepare(&stream), self.clone()) else { continue };
             if let Some(place) = connections.admit(local, peer.ip(), self.tls.is_some()) {

@@ -5,7 +5,10 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use dfs_client::{Client, GatewayStatus};
+use dfs_monitor::checkup::Examiner;
+use dfs_monitor::{Contact, Kind, Monitor};
 use dfs_protocol::wire::{self, AnnounceGateway};
+use dfs_transport::Spell;
 use parking_lot::Mutex;
 
 const PERIOD: Duration = Duration::from_secs(2);
@@ -16,11 +19,21 @@ pub(crate) struct Neighbours {
     client: Client,
     own: GatewayStatus,
     known: Mutex<wire::Neighbours>,
+    pub(super) contact: Contact,
+    unheard: Spell,
+    examiner: Examiner,
 }
 
 impl Neighbours {
-    pub(super) fn new(client: Client, own: GatewayStatus) -> Self {
-        Self { client, own, known: Mutex::default() }
+    pub(super) fn new(client: Client, own: GatewayStatus, monitor: &Monitor) -> Self {
+        Self {
+            examiner: Examiner::new(monitor, &[Kind::Gateway], client.fingerprint()),
+            contact: Contact::every(PERIOD),
+            unheard: Spell::new("no namenode answers", "a namenode answers"),
+            known: Mutex::default(),
+            client,
+            own,
+        }
     }
 
     pub(super) fn own_url(&self) -> &str {
@@ -45,7 +58,13 @@ impl Neighbours {
 
     async fn exchange(&self) {
         let known = self.client.call(AnnounceGateway { gateway: Some(self.own.clone()) }).await;
-        *self.known.lock() = known.unwrap_or_default();
+        self.unheard.note(&known);
+        let mut known = known.inspect(|_| self.contact.note_answer()).unwrap_or_default();
+        if let Some(order) = known.checkup.take() {
+            let (examiner, client) = (self.examiner.clone(), self.client.clone());
+            tokio::spawn(async move { client.call(examiner.report(order).await).await });
+        }
+        *self.known.lock() = known;
     }
 
     /// The URL of a gateway in a datanode on the host `caller`, which serves as this one does.

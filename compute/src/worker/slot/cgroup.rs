@@ -30,7 +30,7 @@ impl Delegation {
             || has_mark("user.delegate")
             || has_mark("trusted.delegate");
         let taken = is_given.then_some(dir).and_then(Self::take_at)?;
-        tracing::info!("tasks get cgroups below {}", taken.0.display());
+        tracing::info!(below = %taken.0.display(), "tasks get cgroups");
         Some(taken)
     }
 

@@ -158,6 +158,9 @@ impl Leader {
         let overdue = overdue.collect();
         let dead: Vec<_> = roster.having(Health::Dead, now).collect();
         let expected = roster.serving(now).chain(roster.having(Health::Awaited, now));
+        for node in repair.dead.iter().filter(|it| roster.health(**it, now) == Health::Live) {
+            tracing::warn!(%node, "a datanode answers again");
+        }
         let has_one_rack = !roster.spans_racks(expected);
         drop(roster);
         if std::mem::replace(&mut repair.has_had_one_rack, has_one_rack) && !has_one_rack {
