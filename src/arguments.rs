@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, Subcommand};
 use dfs_protocol::{Error, Result, Settings, settings};
 use dfs_shell::{files, flow, job};
 
-use crate::{cluster, output, quickstart, servers};
+use crate::{cluster, doctor, output, quickstart, servers};
 
 const DEFINE: &str = "define-setting";
 /// Puts them after the others in the help, by name.
@@ -38,6 +38,7 @@ pub enum Command {
     Admin(crate::backup::Admin),
     #[command(flatten)]
     Access(dfs_shell::admin::Command),
+    Doctor(doctor::Command),
     Bench(dfs_shell::bench::Command),
     /// Print a script that completes commands in a shell
     #[command(after_help = "Example:\n  source <(dfs completions bash)")]

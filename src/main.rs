@@ -3,6 +3,7 @@
 mod arguments;
 mod backup;
 mod cluster;
+mod doctor;
 mod output;
 mod quickstart;
 mod servers;
@@ -64,6 +65,7 @@ fn run(mut words: Vec<OsString>) -> Result<u8> {
         Command::Flow(command) => as_client(command.run(settings)),
         Command::Admin(command) => command.run(settings),
         Command::Access(command) => as_client(command.run(settings)).map(|()| 0),
+        Command::Doctor(command) => as_client(command.run(settings)),
         Command::Bench(command) => as_client(command.run(settings)).map(|()| 0),
         Command::Completions { shell } => arguments::print_completions(shell).map(|()| 0),
     }
