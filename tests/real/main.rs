@@ -26,3 +26,4 @@ mod scheduling;
 mod shell;
 mod slots;
 mod streaming;
+mod watching;
