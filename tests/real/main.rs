@@ -1,6 +1,7 @@
 //! Tests on real processes. They share one binary, since each further one is slow to link.
 
 mod backup;
+mod bench;
 mod campaign;
 mod client;
 mod cluster;

@@ -1,36 +1,52 @@
 //! `dfs bench`: times the public client API against the configured cluster.
+//!
+//! The workloads use the calls that an ordinary program would, copies included.
+//! `bench/java/StoreBench.java` runs the same ones on other systems, with the same options.
 
+mod contents;
 mod figures;
-mod workloads;
+mod large;
+mod metadata;
+mod rounds;
+mod small;
 
 use dfs_client::{Client, Config, DfsPath, Result, Settings};
 use futures_util::future::LocalBoxFuture;
 
-use self::workloads::Bench;
+use self::figures::Figures;
+use self::rounds::{Bench, Sampling};
 
 /// Measure the configured cluster through the client library
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  dfs -D dfs.client.read.shortcircuit=false bench read --json")]
 pub struct Command {
+    #[command(subcommand)]
     workload: Workload,
-    /// Samples of each figure, after one round to warm up
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
-    runs: u32,
+    #[command(flatten)]
+    sampling: Sampling,
     /// Print one JSON line per figure
-    #[arg(long)]
+    #[arg(long, global = true)]
     json: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(clap::Subcommand)]
 enum Workload {
-    /// Write 1 GiB with three replicas, and with one
-    Write,
-    /// Stream 1 GiB, then read it at random
-    Read,
-    /// mkdir, create, stat, list, rename and delete, with 32 callers and with one
-    Metadata,
-    /// Write and read 4 KiB files, with 32 callers and with one
-    Small,
+    Write(large::Writing),
+    Read(large::Reading),
+    Metadata(metadata::Metadata),
+    Small(small::SmallFiles),
+}
+
+impl Workload {
+    async fn measure(self, mut bench: Bench) -> Result<Figures> {
+        match self {
+            Self::Write(workload) => workload.measure(&mut bench).await,
+            Self::Read(workload) => workload.measure(&mut bench).await,
+            Self::Metadata(workload) => workload.measure(&mut bench).await,
+            Self::Small(workload) => workload.measure(&mut bench).await,
+        }
+        .map(|()| bench.figures)
+    }
 }
 
 impl Command {
@@ -41,17 +57,9 @@ impl Command {
             let parent = if may_use_root { DfsPath::root() } else { client.home().await? };
             let dir = parent.join(&format!(".bench-{:016x}", fastrand::u64(..)))?;
             client.mkdir(&dir).parents().await?;
-            let mut bench = Bench::new(client.clone(), dir.to_string(), self.runs);
+            let bench = Bench::new(client.clone(), dir.to_string(), self.sampling);
             // In a task, as a program's own calls would be: the main thread is not one of the runtime's.
-            let measuring = tokio::spawn(async move {
-                match self.workload {
-                    Workload::Write => bench.write().await,
-                    Workload::Read => bench.read().await,
-                    Workload::Metadata => bench.metadata().await,
-                    Workload::Small => bench.small().await,
-                }
-                .map(|()| bench.figures)
-            });
+            let measuring = tokio::spawn(self.workload.measure(bench));
             let figures = tokio::select! {
                 outcome = tokio_util::task::AbortOnDropHandle::new(measuring) => outcome.map_err(std::io::Error::from)?,
                 _ = tokio::signal::ctrl_c() => Err(std::io::Error::other("interrupted").into()),
