@@ -17,6 +17,7 @@ from .processes import BenchError, Servers, output, require, servers_in
 
 SUBNET = "10.213.0"
 SWITCH = "switch"
+PROGRAMS = ("nsenter", "ethtool", "nft", "dpipe", "vde_plug", "wirefilter", "iperf3", "ping")
 OFFLOADS = ("tso", "gso", "tx-udp-segmentation")
 
 
@@ -142,7 +143,7 @@ class Network:
 
 @contextmanager
 def network_in(directory: Path) -> Iterator[Network]:
-    require("nsenter", "ethtool", "nft", "dpipe", "vde_plug", "wirefilter", "iperf3", "ping")
+    require(*PROGRAMS)
     with servers_in(directory) as wire:
         network = Network(wire)
         try:

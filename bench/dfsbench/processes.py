@@ -5,16 +5,21 @@ import shlex
 import shutil
 import signal
 import subprocess
+import threading
 import time
+import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
+from typing import IO
 
 Command = Sequence[str | Path]
 Environment = Mapping[str, str]
 
-COMMAND_TIMEOUT = 900
+COMMAND_TIMEOUT = 600
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class BenchError(Exception):
@@ -44,14 +49,71 @@ def output(command: Command, env: Environment | None = None, stdin: str = "") ->
     return done.stdout
 
 
+@contextmanager
+def streaming(command: Command, with_errors: bool = False) -> Iterator[IO[bytes]]:
+    """Gives the command's output as it comes, and fails afterwards if the command did."""
+    errors = subprocess.STDOUT if with_errors else None
+    child = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+    )
+    watchdog = threading.Timer(COMMAND_TIMEOUT, child.kill)
+    watchdog.start()
+    with child:
+        try:
+            assert child.stdout
+            yield child.stdout
+            if child.wait():
+                raise failure(command, f"status {child.returncode}")
+        finally:
+            watchdog.cancel()
+            child.kill()
+
+
+@contextmanager
+def repeating(action: Callable[[], object], pause: float = 0) -> Iterator[None]:
+    """Does `action` over and over on another thread, at least once, until the block ends."""
+    is_over = threading.Event()
+
+    def repeat() -> None:
+        action()
+        while not is_over.wait(pause):
+            action()
+
+    with ThreadPoolExecutor(1) as thread:
+        outcome = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            is_over.set()
+        outcome.result()
+
+
+def http_get(url: str) -> bytes:
+    with _DIRECT.open(url, timeout=30) as response:
+        return bytes(response.read())
+
+
+def curl(*arguments: str | Path) -> Command:
+    return [
+        "curl",
+        "--noproxy",
+        "*",
+        "--silent",
+        "--show-error",
+        "--fail",
+        "--location",
+        *arguments,
+    ]
+
+
 def wait_until(what: str, holds: Callable[[], object], timeout: float = 300) -> None:
     """Polls. A server that is still starting may refuse the question, which counts as no."""
-    deadline = time.monotonic() + timeout
-    while time.monotonic() < deadline:
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < timeout:
         with suppress(OSError, HTTPException, LookupError):
             if holds():
                 return
-        time.sleep(0.05)
+        time.sleep(0.02 + waited / 50)  # Within 2%, and without keeping a slow server busy.
     raise BenchError(f"waited {timeout:.0f} s for {what}")
 
 

@@ -1,17 +1,18 @@
 """What the workloads need from any system."""
 
+import posixpath
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from ..processes import Command, output
+from ..processes import Command, curl, output
 
 
 class Cluster(ABC):
     directory: Path  # Holds all of its data.
-    is_warm_at_once = True  # No JIT compiler has to see the work first.
+    longest_warm_up: float  # The seconds beyond which it gets no faster.
 
     @abstractmethod
-    def library_bench(self) -> Command:
+    def library_bench(self, *arguments: str) -> Command:
         """`dfs bench`, or the Java program that takes the same arguments."""
 
     @abstractmethod
@@ -35,4 +36,5 @@ class HadoopCompatible(Cluster):
 
     def load(self, source: Path, path: str) -> None:
         """Stores a job's input, with one replica."""
+        output(curl("--request", "PUT", *self.webhdfs(posixpath.dirname(path), "MKDIRS")))
         output(self.shell("-Ddfs.replication=1", "-put", source, path))

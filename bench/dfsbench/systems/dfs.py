@@ -29,6 +29,8 @@ def binary(given: Path | None) -> Path:
 class Dfs(HadoopCompatible):
     """A running cluster. While it lives, `DFS_CONFIG` names it."""
 
+    longest_warm_up = 0.5
+
     def __init__(self, program: Path, directory: Path, servers: Servers) -> None:
         self.program = program
         self.directory = directory
@@ -43,8 +45,9 @@ class Dfs(HadoopCompatible):
     def ask(self, *arguments: str | Path) -> Any:
         return json.loads(self.run(*arguments, "--json"))
 
-    def library_bench(self) -> Command:
-        return self.shell("bench")
+    def library_bench(self, *arguments: str) -> Command:
+        settings = [word for word in arguments if word.startswith("-D")]
+        return self.shell(*settings, "bench", *(word for word in arguments if word not in settings))
 
     def nodes(self) -> Any:
         return self.ask("cluster", "status")["nodes"]
