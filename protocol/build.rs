@@ -1,6 +1,6 @@
 //! Compiles the wire messages, with no `protoc` to install.
 
-const FILES: [&str; 11] = [
+const FILES: [&str; 12] = [
     "rpc.proto",
     "blocks.proto",
     "files.proto",
@@ -8,6 +8,7 @@ const FILES: [&str; 11] = [
     "nodes.proto",
     "gateways.proto",
     "admin.proto",
+    "admission.proto",
     "namenode.proto",
     "side_data.proto",
     "attempts.proto",

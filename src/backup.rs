@@ -1,4 +1,4 @@
-//! `dfs admin`, with the two commands that need the namenode's stored formats.
+//! `dfs admin`, with the commands that need the namenode's stored formats.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use crate::{as_client, output};
 pub enum Admin {
     #[command(flatten)]
     Other(AdminCommand),
+    JoinSecret(crate::join_secret::Command),
     /// Save the namespace, users and keys in a local file, while the cluster runs. Keep it private
     #[command(after_help = "Example:\n  dfs admin backup monday.backup")]
     Backup {
@@ -43,6 +44,7 @@ impl Admin {
     pub fn run(self, settings: Settings) -> Result<u8> {
         match self {
             Self::Other(command) => as_client(command.run(settings)).map(|()| 0),
+            Self::JoinSecret(command) => as_client(command.run(&settings)).map(|()| 0),
             Self::Backup { file } => as_client(async {
                 match StopSignals::catch()?.unless_stopped(backup(&file, &settings)).await {
                     Ok(outcome) => outcome.map(|()| 0),

@@ -4,6 +4,7 @@ mod arguments;
 mod backup;
 mod cluster;
 mod doctor;
+mod join_secret;
 mod output;
 mod quickstart;
 mod servers;

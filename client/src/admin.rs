@@ -48,6 +48,21 @@ impl Client {
         self.call(wire::SetDuty { node: node.0, duty: duty.into(), lifetime_ms }).await.map(drop)
     }
 
+    /// Every node that has a certificate and has not been removed. Only the superuser may ask.
+    pub async fn joined_nodes(&self) -> Result<Vec<wire::JoinedNode>> {
+        Ok(self.call(wire::ListJoined {}).await?.nodes)
+    }
+
+    /// Locks a node out for good, unless some block has no other live replica.
+    pub async fn remove_node(&self, node: NodeId) -> Result<()> {
+        self.call(wire::RemoveNode { id: node.0, accept_loss: false }).await.map(drop)
+    }
+
+    /// The same, whatever it holds. Returns how many blocks had no other live replica.
+    pub async fn remove_node_accepting_loss(&self, node: NodeId) -> Result<u64> {
+        Ok(self.call(wire::RemoveNode { id: node.0, accept_loss: true }).await?.blocks)
+    }
+
     /// Takes a namenode out of its group for good, unless that would leave no majority running.
     pub async fn remove_namenode(&self, id: NodeId) -> Result<()> {
         self.call(wire::RemoveNamenode { id: id.0 }).await.map(drop)

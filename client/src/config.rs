@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
-use dfs_protocol::settings::Source;
+use dfs_protocol::settings::{self, Source};
 use dfs_protocol::{Context, Error, ErrorKind, Fingerprint, Result, Settings};
 use serde::{Deserialize, Serialize};
 
@@ -85,8 +85,7 @@ impl Config {
 
     /// What the file holds, token and all.
     pub fn to_text(&self) -> Result<String> {
-        let given =
-            self.settings.given().filter(|(key, ..)| dfs_protocol::settings::find(key).is_some());
+        let given = self.settings.given().filter(|(key, ..)| settings::find(key).is_some());
         let stored = Stored {
             version: Some(VERSION),
             namenodes: self.namenodes.clone(),
@@ -110,7 +109,11 @@ impl Config {
         let stored: Stored = toml::from_str(text).map_err(|error| {
             let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
             let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
-            Error::invalid(format!("line {line}"), error.message())
+            let unknown = error
+                .message()
+                .strip_prefix("unknown field `")
+                .and_then(|rest| rest.split('`').next());
+            Error::invalid(format!("line {line}"), unknown.map_or(error.message().into(), misspelt))
         })?;
         if stored.version.is_some_and(|version| version != VERSION) {
             return Err(Error::new(ErrorKind::Unsupported, "", "a newer dfs wrote this file"));
@@ -126,6 +129,19 @@ impl Config {
             namenodes_file: None,
         })
     }
+}
+
+/// The complaint about a key that [`Stored`] lacks.
+fn misspelt(key: &str) -> String {
+    let is_setting = |row: &settings::Row| key.split('.').next() == row.key.split('.').next();
+    if settings::table().any(is_setting) {
+        return format!("{key}: settings go below a line `[settings]`");
+    }
+    let keys = ["version", "namenodes", "fingerprint", "token", "settings"];
+    format!(
+        "{key}: no such key; did you mean {}?",
+        settings::nearest(key, &keys).unwrap_or_default()
+    )
 }
 
 impl fmt::Debug for Config {
@@ -156,5 +172,18 @@ mod tests {
     fn a_mistake_names_the_line_but_not_the_token() {
         let error = Config::parse(&text().replace("token", "tokn")).unwrap_err().to_string();
         assert!(error.starts_with("line 3") && !error.contains("secret"), "{error}");
+    }
+
+    #[test]
+    fn a_misspelt_key_is_refused_with_the_right_one() {
+        for (right, wrong, advice) in [
+            ("namenodes", "namenode", "did you mean namenodes?"),
+            ("[settings]", "[setings]", "did you mean settings?"),
+            ("[settings]", "", "below a line `[settings]`"),
+            ("dfs.replication", "replicaton", "did you mean dfs.replication?"),
+        ] {
+            let error = Config::parse(&text().replace(right, wrong)).unwrap_err().to_string();
+            assert!(error.contains(advice), "{error}");
+        }
     }
 }

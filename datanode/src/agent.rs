@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use dfs_protocol::ticket::TicketKey;
 use dfs_protocol::wire::{self, CheckupOrder, OrderResult, Usage};
-use dfs_protocol::{Error, ErrorKind, Result, Settings, now_ms, settings};
+use dfs_protocol::{ErrorKind, Result, Settings, settings};
 use dfs_transport::{NamenodeLink, Spell};
 use tokio::sync::{Notify, mpsc};
 
 use crate::backups::Backups;
+use crate::keys::Keys;
 use crate::orders::Queues;
 use crate::store::{SHARDS, Store};
 use crate::watched::Watch;
@@ -39,6 +40,7 @@ pub fn advertised(advertise: Option<String>, listening: SocketAddr) -> String {
 
 pub struct Agent {
     link: NamenodeLink,
+    keys: Keys,
     store: Arc<Store>,
     witness: Witness,
     backups: Backups,
@@ -54,8 +56,10 @@ pub struct Agent {
 }
 
 impl Agent {
+    #[allow(clippy::too_many_arguments)]
     pub fn new(
         link: NamenodeLink,
+        keys: Keys,
         watch: Watch,
         settings: &Settings,
         address: String,
@@ -66,6 +70,7 @@ impl Agent {
         let name = Some(settings.get(&settings::NODE_NAME)).filter(|name| !name.is_empty());
         Self {
             link,
+            keys,
             store,
             witness,
             backups,
@@ -104,12 +109,8 @@ impl Agent {
         };
         self.note_answer();
         self.report_due.notify_one();
-        let key = registered.ticket_key[..]
-            .try_into()
-            .map_err(|error| Error::corrupt("ticket key", error))?;
-        let key = TicketKey::new(key);
-        key.note_clocks(registered.time_ms, now_ms());
-        Ok((key, registered.address))
+        self.keys.take(registered.keys, registered.time_ms)?;
+        Ok((self.keys.ticket_key.clone(), registered.address))
     }
 
     fn note_answer(&self) {
@@ -125,14 +126,13 @@ impl Agent {
     }
 
     pub async fn run(self: Arc<Self>, node: Arc<Node>) {
-        let ticket_key = node.ticket_key.clone();
         let (finished, results) = mpsc::channel(RESULTS_PER_HEARTBEAT);
         let (queues, working) = Queues::new(node, finished);
         // A task of its own, so that heartbeats never wait behind it.
         let _working = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(working));
         let (checkups, ordered) = mpsc::channel(1);
         tokio::join!(
-            self.beat(&queues, results, &checkups, &ticket_key),
+            self.beat(&queues, results, &checkups),
             self.do_checkups(ordered),
             self.report_when_due(),
             self.announce_directory_changes(),
@@ -145,7 +145,6 @@ impl Agent {
         queues: &Queues,
         mut finished: mpsc::Receiver<OrderResult>,
         checkups: &mpsc::Sender<CheckupOrder>,
-        ticket_key: &TicketKey,
     ) {
         let mut pause = Duration::ZERO;
         loop {
@@ -162,13 +161,28 @@ impl Agent {
                 address: self.address.clone(),
                 backup_ms: self.backups.newest_ms(),
                 is_stopping: false,
+                keys_mark: self.keys.mark(),
             };
             // Results that are lost here cost only time: their orders are given again.
             match self.link.call(heartbeat).await {
-                Ok(wire::Orders { orders, position, time_ms, backup_ms, may_discard, checkup }) => {
+                Ok(wire::Orders {
+                    orders,
+                    position,
+                    time_ms,
+                    backup_ms,
+                    keys,
+                    may_discard,
+                    checkup,
+                }) => {
                     self.note_answer();
                     checkup.map(|order| checkups.try_send(order));
-                    ticket_key.note_clocks(time_ms, now_ms());
+                    let has_new_keys = keys.is_some();
+                    match self.keys.take(keys, time_ms) {
+                        // The namenode waits to hear of it.
+                        Ok(()) if has_new_keys => pause = SHORTEST_GAP,
+                        Ok(()) => {}
+                        Err(error) => tracing::warn!(%error, "cannot take the new keys"),
+                    }
                     self.backups.offer(backup_ms);
                     self.witness.note(position.unwrap_or_default());
                     if !orders.is_empty() {

@@ -8,6 +8,7 @@ mod agent;
 mod backups;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod keys;
 mod orders;
 mod pipeline;
 mod serve;
@@ -100,6 +101,7 @@ impl Datanode {
             let Watch { traffic, contact, .. } = watch.clone();
             let agent = Agent::new(
                 NamenodeLink::new(&namenodes, &trust, agent::RETRY_WINDOW)?.patient(),
+                keys::Keys::new(&credentials),
                 watch,
                 &settings,
                 address,

@@ -53,6 +53,14 @@ impl Audit {
         self.0.send(Event::Ended(commands, endings)).ok();
     }
 
+    /// Records a call that did its work through chores.
+    pub fn success(&self, command: Command, from: IpAddr) {
+        self.record(
+            Arc::new(Commands { list: vec![command] }),
+            vec![(Some(from), Ok(Bytes::new()))],
+        );
+    }
+
     /// Records a call that was refused before it reached the log.
     pub fn refusal(&self, command: Command, from: IpAddr, error: Error) {
         self.record(Arc::new(Commands { list: vec![command] }), vec![(Some(from), Err(error))]);
@@ -214,6 +222,9 @@ fn detail(operation: &Operation) -> Option<String> {
         Operation::SetXattr(it) => it.xattr.as_ref()?.name.clone(),
         Operation::RemoveXattr(it) => it.name.clone(),
         Operation::SetReplication(it) => format!("replication={}", it.replication),
+        Operation::RemoveNamenode(it) => format!("node={}", it.id),
+        Operation::RemoveNode(it) => format!("node={} accept_loss={}", it.id, it.accept_loss),
+        Operation::GetJoinSecret(it) => format!("replace={}", it.replace?),
         Operation::Truncate(it) => format!("length={}", it.length),
         _ => return None,
     })

@@ -20,6 +20,7 @@ pub struct Config {
     pub balance_rate: u64,
     pub backup_period: Duration,
     pub trash_interval: Duration,
+    pub certificate_lifetime: Duration,
     pub checkpoint_bytes: u64,
     pub cache_bytes: u64,
     pub reserve_bytes: u64,
@@ -47,6 +48,7 @@ impl Config {
             balance_rate: given.get(&settings::BALANCE_RATE),
             backup_period: given.get(&settings::BACKUP_PERIOD),
             trash_interval: given.get(&settings::TRASH_INTERVAL),
+            certificate_lifetime: given.get(&settings::CERTIFICATE_LIFETIME),
             checkpoint_bytes: given.get(&settings::CHECKPOINT_BYTES),
             // sled panics with less than a byte for each of its shards.
             cache_bytes: given.get(&settings::METADATA_CACHE).max(64 << 10),

@@ -11,7 +11,7 @@ use dfs_transport::{Authority, Credentials, JoinSecret, NodeIdentity};
 
 use crate::layout::Layout;
 use crate::raft::{Log, Progress};
-use crate::state::{Cluster, FOUNDER, State, check_name, hash_secret, token_text};
+use crate::state::{Cluster, FOUNDER, State, check_name, token_text};
 use crate::storage::Checkpoint;
 
 pub struct InitOptions {
@@ -20,7 +20,7 @@ pub struct InitOptions {
     pub token: Option<String>,
 }
 
-/// What the administrator needs. The cluster keeps only hashes of the two secrets.
+/// What the administrator needs. The cluster keeps only a hash of the token.
 pub struct Initialized {
     pub fingerprint: Fingerprint,
     /// The superuser's.
@@ -45,14 +45,15 @@ pub fn init(dir: &Path, options: InitOptions) -> Result<Initialized> {
 
     let authority = Authority::generate()?;
     let fingerprint = authority.fingerprint();
-    let join_secret = JoinSecret { fingerprint, secret: hex::encode(random_bytes::<24>()) };
     let cluster = Cluster {
         superuser: options.superuser,
         root_certificate: authority.certificate.clone(),
         root_key: authority.key.clone(),
-        ticket_key: Bytes::copy_from_slice(&random_bytes::<32>()),
-        join_secret_hash: hash_secret(join_secret.secret.as_bytes()),
+        seed: Bytes::copy_from_slice(&random_bytes::<32>()),
+        namenodes: vec![FOUNDER.0],
+        ..Cluster::default()
     };
+    let join_secret = JoinSecret { fingerprint, secret: cluster.join_secret().to_string() };
     let unfinished = begin_truth(dir)?;
     Log::create(&unfinished.log(), FOUNDER)?;
     let rows = State::genesis(&cluster, token.as_bytes(), now_ms());

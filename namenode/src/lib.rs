@@ -11,6 +11,7 @@ mod failure;
 pub mod fuzzing;
 mod init;
 mod join;
+mod join_secret;
 mod layout;
 mod leader;
 mod namenode;

@@ -140,7 +140,9 @@ impl Namenode {
             let purging = parts.group.purge_behind_checkpoints(&parts.storage);
             let publishing = parts.group.publish_addresses(&service.notice);
             let greeting = parts.group.keep_in_touch(&others);
+            let authority = parts.storage.read().cluster.authority();
             if let Err(error) = tokio::try_join!(
+                own.keep_signed(&authority, parts.config.certificate_lifetime),
                 publishing,
                 serving,
                 purging,

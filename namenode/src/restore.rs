@@ -5,13 +5,13 @@ use std::path::Path;
 use dfs_disk::DataDir;
 use dfs_protocol::wire::Role;
 use dfs_protocol::{Context, Error, NodeId, Result, now_ms};
-use dfs_transport::{Authority, JoinSecret, NodeIdentity};
+use dfs_transport::{JoinSecret, NodeIdentity};
 use tempfile::NamedTempFile;
 
 use crate::init::{begin_truth, check_unused, finish_truth};
 use crate::raft::{Log, Progress};
-use crate::sealed_backup::{BackupKey, is_sealed};
-use crate::state::{Chore, Cluster, Command, hash_secret};
+use crate::sealed_backup::{self, is_sealed};
+use crate::state::{Chore, Cluster, Command};
 use crate::storage::Checkpoint;
 
 /// More than any log gains. Datanodes ignore generations below those that they have seen, so a
@@ -39,8 +39,7 @@ pub fn restore(backup: &Path, dir: &Path, secret: Option<&JoinSecret>) -> Result
     let first = Command::chore(Chore::BeginRestored(id.0));
     Log::create_restored(&unfinished.log(), id, index, first)?;
     checkpoint.copy_as(&unfinished.checkpoints(), progress)?;
-    let authority = Authority { certificate: cluster.root_certificate, key: cluster.root_key };
-    authority.credentials_for(NodeIdentity { role: Role::Namenode, id })?.store(dir)?;
+    cluster.authority().credentials_for(NodeIdentity { role: Role::Namenode, id })?.store(dir)?;
     finish_truth(dir)
 }
 
@@ -48,7 +47,7 @@ fn unseal(backup: &Path, dir: &Path, secret: Option<&JoinSecret>) -> Result<Name
     let cause = "a backup from a datanode is encrypted; give the join secret with --secret-file";
     let secret = secret.ok_or_else(|| Error::invalid(backup.display(), cause))?;
     let mut opened = NamedTempFile::new_in(dir).about(dir.display())?;
-    BackupKey::new(&hash_secret(secret.secret.as_bytes()))?.open(backup, opened.as_file_mut())?;
+    sealed_backup::open(backup, &secret.secret, opened.as_file_mut())?;
     Ok(opened)
 }
 

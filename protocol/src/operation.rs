@@ -102,6 +102,10 @@ operations! {
     ListGateways => Gateways, REPEATABLE;
     GetHttpsAuthority => HttpsAuthority, REPEATABLE;
     Join => Joined, REPEATABLE;
+    CheckIn => CheckedIn, REPEATABLE;
+    ListJoined => JoinedNodes, REPEATABLE;
+    RemoveNode => Dependents, REPEATABLE;
+    GetJoinSecret => CurrentJoinSecret, REPEATABLE;
     Register => Registered, REPEATABLE;
     Heartbeat => Orders, REPEATABLE;
     BlockReport => Nothing, REPEATABLE;

@@ -2,8 +2,8 @@
 //!
 //! A ticket is encoded [`Claims`] followed by their keyed BLAKE3 hash.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use bytes::Bytes;
 use prost::Message;
@@ -13,14 +13,33 @@ use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
 pub struct TicketKey {
-    key: [u8; 32],
+    /// The first seals, and any opens. Never empty. Clones share them.
+    keys: Arc<RwLock<Vec<[u8; 32]>>>,
     /// How far the namenode's clock is ahead of this node's. Clones share it.
     skew_ms: Arc<AtomicI64>,
 }
 
 impl TicketKey {
     pub fn new(key: [u8; 32]) -> Self {
-        Self { key, skew_ms: Arc::default() }
+        Self { keys: Arc::new(vec![key].into()), skew_ms: Arc::default() }
+    }
+
+    /// From now on seals with the first of `keys`, and opens with any.
+    pub fn replace(&self, keys: &[Bytes]) -> Result<()> {
+        let keys: Option<Vec<_>> = keys.iter().map(|key| key[..].try_into().ok()).collect();
+        let keys = keys.filter(|keys| !keys.is_empty());
+        *self.keys.write().unwrap_or_else(PoisonError::into_inner) =
+            keys.ok_or_else(|| Error::corrupt("", "the ticket keys are malformed"))?;
+        Ok(())
+    }
+
+    fn keys(&self) -> RwLockReadGuard<'_, Vec<[u8; 32]>> {
+        self.keys.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What the namenode's clock says when this node's says `own_ms`.
+    pub fn namenode_ms(&self, own_ms: u64) -> u64 {
+        own_ms.saturating_add_signed(self.skew_ms.load(Ordering::Relaxed))
     }
 
     /// Makes tickets expire by the namenode's clock, whatever this node's says.
@@ -32,7 +51,7 @@ impl TicketKey {
         let claims = Claims { expires_ms, grant: Some(grant) };
         let mut ticket = Vec::with_capacity(claims.encoded_len() + blake3::OUT_LEN);
         claims.encode_raw(&mut ticket);
-        let seal = blake3::keyed_hash(&self.key, &ticket);
+        let seal = blake3::keyed_hash(&self.keys()[0], &ticket);
         ticket.extend(seal.as_bytes());
         ticket.into()
     }
@@ -41,7 +60,7 @@ impl TicketKey {
     pub fn open(&self, ticket: &[u8], now_ms: u64) -> Result<Grant> {
         let (claims, seal) = ticket.split_last_chunk().ok_or_else(forged)?;
         // `Hash` compares in constant time.
-        if blake3::keyed_hash(&self.key, claims) != *seal {
+        if self.keys().iter().all(|key| blake3::keyed_hash(key, claims) != *seal) {
             return Err(forged());
         }
         self.unexpired(claims, now_ms)
@@ -49,8 +68,8 @@ impl TicketKey {
 
     /// As [`open`](Self::open), for a request that OS user `uid` sent over a Unix socket.
     pub fn open_local(&self, request: &LocalRead, uid: u32, now_ms: u64) -> Result<Grant> {
-        let seal = blake3::keyed_hash(&self.key, &request.claims);
-        if local_proof(seal.as_bytes(), uid) != request.proof[..] {
+        let proof = |key| local_proof(blake3::keyed_hash(&key, &request.claims).as_bytes(), uid);
+        if self.keys().iter().all(|key| proof(*key) != request.proof[..]) {
             return Err(forged());
         }
         self.unexpired(&request.claims, now_ms)
@@ -58,7 +77,7 @@ impl TicketKey {
 
     fn unexpired(&self, claims: &[u8], now_ms: u64) -> Result<Grant> {
         let claims = Claims::decode(claims)?;
-        if claims.expires_ms < now_ms.saturating_add_signed(self.skew_ms.load(Ordering::Relaxed)) {
+        if claims.expires_ms < self.namenode_ms(now_ms) {
             return Err(Error::new(ErrorKind::Unauthenticated, "", "the ticket has expired"));
         }
         claims.grant.ok_or_else(forged)
@@ -79,7 +98,11 @@ fn local_proof(seal: &[u8; 32], uid: u32) -> blake3::Hash {
 }
 
 fn forged() -> Error {
-    Error::new(ErrorKind::Unauthenticated, "", "the ticket was not issued by this cluster")
+    Error::new(
+        ErrorKind::Unauthenticated,
+        "",
+        "the ticket was not issued by this cluster, or its key has been replaced",
+    )
 }
 
 #[cfg(test)]

@@ -6,12 +6,13 @@ use dfs_client::Client;
 use dfs_disk::DataDir;
 use dfs_monitor::{Kind, Monitor};
 use dfs_protocol::wire::{NodeAddress, Role};
-use dfs_protocol::{Context, Result, Settings, settings};
+use dfs_protocol::{Context, NodeId, Result, Settings, settings};
 use dfs_webhdfs::GatewayOptions;
 use tokio::net::TcpListener;
 
 use super::joining::Joining;
 use super::{Common, Host, listen, listen_address};
+use crate::signals::Stop;
 
 /// Inside a datanode's directory, that of its gateway.
 const DIR_IN_DATANODE: &str = "gateway";
@@ -50,7 +51,15 @@ impl Gateway {
         let listener = listen(self.listen)?;
         let _endpoint = host.watch(Kind::Gateway, &self.common).await?;
         host.listening(listener.local_addr()?);
-        let starting = start(listener, &dir, &self.joining, &host.settings, &host.monitor, None);
+        let starting = start(
+            listener,
+            &dir,
+            &self.joining,
+            &host.settings,
+            &host.monitor,
+            None,
+            host.signals.stop.clone(),
+        );
         let Ok(started) = host.signals.unless_stopped(starting).await else { return Ok(()) };
         let gateway = started?;
         host.ready("gateway", gateway.url());
@@ -76,7 +85,9 @@ pub(super) async fn start_in_datanode(
     dfs_webhdfs::Gateway::check_address(address, &settings)?;
     let listener = listen(address).about(settings::DATANODE_GATEWAY.key)?;
     let dir = DataDir::lock(&dir.path().join(DIR_IN_DATANODE))?;
-    start(listener, &dir, joining, &settings, monitor, Some(datanode)).await.map(Some)
+    start(listener, &dir, joining, &settings, monitor, Some(datanode), Stop::default())
+        .await
+        .map(Some)
 }
 
 async fn start(
@@ -86,8 +97,10 @@ async fn start(
     settings: &Settings,
     monitor: &Monitor,
     datanode: Option<NodeAddress>,
+    stop: Stop,
 ) -> Result<dfs_webhdfs::Gateway> {
-    let credentials = joining.credentials(dir, Role::Gateway, settings).await?;
+    let within = datanode.as_ref().map(|node| NodeId(node.id));
+    let credentials = joining.credentials(dir, Role::Gateway, settings, within, stop).await?;
     let client = Client::for_node(&joining.namenodes, &credentials, settings)?;
     let options =
         GatewayOptions { dir: dir.path().into(), client, datanode, monitor: monitor.clone() };

@@ -53,28 +53,40 @@ struct Host {
     signals: StopSignals,
     starter: Option<Starter>,
     monitor: Monitor,
+    on_ready: Box<dyn Fn()>,
 }
 
 impl Command {
-    pub fn run(self, mut settings: Settings) -> Result<u8> {
-        let common = match &self {
+    fn common(&self) -> &Common {
+        match self {
             Self::Namenode(role) => &role.common,
             Self::Datanode(role) => &role.common,
             Self::Gateway(role) => &role.common,
-        };
+        }
+    }
+
+    pub fn run(self, mut settings: Settings) -> Result<u8> {
+        let common = self.common();
         #[allow(unsafe_code)]
         // SAFETY: so far this process has only parsed its arguments, and has opened nothing.
         let starter = common.supervised.then(|| unsafe { Starter::attach() }).transpose()?;
-        // A node that never comes as far as keeping anything leaves no directory.
-        let _undo = Undo::making(&common.dir);
-        settings.add_environment(std::env::vars_os())?;
-        if let Some(path) = &common.config {
-            add_file(&mut settings, path).about(path.display())?;
-        }
-        dfs_monitor::logging::to_stderr(&settings)?;
-        raise_descriptor_limit();
-        let has_json_log = settings.get(&settings::JSON_LOGS);
+        prepare_process(&mut settings, common.config.as_deref())?;
+        exit_status(
+            self.serve(settings.clone(), StopSignals::catch, starter, Box::new(|| {})),
+            &settings,
+        )
+    }
 
+    /// Runs the role on a runtime of its own. Blocks.
+    fn serve(
+        self,
+        settings: Settings,
+        signals: impl FnOnce() -> Result<StopSignals>,
+        starter: Option<Starter>,
+        on_ready: Box<dyn Fn()>,
+    ) -> Result<()> {
+        // A node that never comes as far as keeping anything leaves no directory.
+        let _undo = Undo::making(&self.common().dir);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
             .thread_keep_alive(memory::SPARE_THREAD_LIFETIME)
@@ -84,28 +96,45 @@ impl Command {
             let _hangups = starter.as_ref().map(|_| signal(SignalKind::hangup())).transpose()?;
             let mut host = Host {
                 settings,
-                signals: StopSignals::catch()?,
+                signals: signals()?,
                 starter,
                 monitor: Monitor::default(),
+                on_ready,
             };
             let outcome = match self {
                 Self::Namenode(role) => role.run(&mut host).await,
                 Self::Datanode(role) => role.run(&mut host).await,
                 Self::Gateway(role) => role.run(&mut host).await,
             };
+            let outcome = host.signals.stop.outcome().and(outcome);
             if let (Err(error), Some(starter)) = (&outcome, &host.starter) {
                 starter.failed(error);
             }
             outcome
         });
         runtime.shutdown_background();
-        match outcome {
-            Err(error) if has_json_log => {
-                tracing::error!(%error, "stopping");
-                Ok(1)
-            }
-            outcome => outcome.map(|()| 0),
+        outcome
+    }
+}
+
+/// Adds the environment and the file to `settings`, starts the log and raises limits.
+fn prepare_process(settings: &mut Settings, config: Option<&Path>) -> Result<()> {
+    settings.add_environment(std::env::vars_os())?;
+    if let Some(path) = config {
+        add_file(settings, path).about(path.display())?;
+    }
+    dfs_monitor::logging::to_stderr(settings)?;
+    raise_descriptor_limit();
+    Ok(())
+}
+
+fn exit_status(outcome: Result<()>, given: &Settings) -> Result<u8> {
+    match outcome {
+        Err(error) if given.get(&settings::JSON_LOGS) => {
+            tracing::error!(%error, "stopping");
+            Ok(1)
         }
+        outcome => outcome.map(|()| 0),
     }
 }
 
@@ -132,6 +161,7 @@ impl Host {
     }
 
     fn ready(&self, role: &str, address: impl std::fmt::Display) {
+        (self.on_ready)();
         match &self.starter {
             Some(starter) => starter.ready(),
             None => drop(output::print(format_args!("The {role} is ready at {address}"))),

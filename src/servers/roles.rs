@@ -56,7 +56,8 @@ impl Namenode {
         host.listening(address);
         let joining = async {
             if is_new {
-                let secret = self.secret.read()?.ok_or_else(|| no_secret(dir))?;
+                let secret =
+                    self.secret.or_setting(&host.settings).read()?.ok_or_else(|| no_secret(dir))?;
                 let patience = host.settings.get(&settings::RETRY_WINDOW);
                 dfs_namenode::join(dir, &self.join, &secret, patience).await?;
             }
@@ -138,7 +139,9 @@ impl Datanode {
         // The real socket needs a certificate, and a node that cannot listen should not join.
         UdpSocket::bind(self.listen).map_err(|error| listen_error(self.listen, error))?;
         let _endpoint = host.watch(Kind::Datanode, &self.common).await?;
-        let joining = self.joining.credentials(&dir, Role::Datanode, &host.settings);
+        self.joining.note_secret_file(&mut host.settings)?;
+        let stop = host.signals.stop.clone();
+        let joining = self.joining.credentials(&dir, Role::Datanode, &host.settings, None, stop);
         let Ok(joined) = host.signals.unless_stopped(joining).await else { return Ok(()) };
         let credentials = joined?;
         let listener = quic::Listener::bind(self.listen, &credentials)?;

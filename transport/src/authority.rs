@@ -4,11 +4,11 @@ use std::fmt;
 
 use bytes::Bytes;
 use dfs_protocol::wire::Role;
-use dfs_protocol::{Error, ErrorKind, Fingerprint, NodeId, Result};
+use dfs_protocol::{Error, ErrorKind, Fingerprint, NodeId, Result, Settings, now_ms, settings};
 use rcgen::{CertificateParams, DnType, IsCa, Issuer, KeyPair, PKCS_ED25519};
 use rustls::pki_types::CertificateDer;
 
-use crate::Credentials;
+use crate::{Credentials, Validity};
 
 /// The name that every namenode's certificate carries, since a client takes any of them.
 pub(crate) const ANY_NAMENODE: &str = "namenode.dfs";
@@ -24,6 +24,12 @@ impl NodeIdentity {
     /// The name in the certificate. It is never resolved.
     pub(crate) fn server_name(self) -> String {
         format!("{}.{}.dfs", self.id, self.role.as_str_name().to_lowercase())
+    }
+
+    /// What a node that has been removed is told, and what is logged of it.
+    pub fn removed(self) -> Error {
+        let cause = "it was removed from the cluster; to join as a new node, empty its directory";
+        Error::new(ErrorKind::PermissionDenied, self, cause)
     }
 
     /// Reads a certificate that has been verified.
@@ -63,14 +69,20 @@ impl Authority {
     }
 
     /// The chain for a node that has this raw Ed25519 key: its certificate, then the root.
-    pub fn issue(&self, node: NodeIdentity, public_key: &[u8]) -> Result<Vec<Bytes>> {
+    pub fn issue(
+        &self,
+        node: NodeIdentity,
+        public_key: &[u8],
+        validity: Validity,
+    ) -> Result<Vec<Bytes>> {
         if public_key.len() != aws_lc_rs::signature::ED25519_PUBLIC_KEY_LEN {
             return Err(Error::invalid(node, "its public key is not an Ed25519 key"));
         }
-        let mut names = vec![node.server_name()];
+        let mut names = vec![node.server_name(), validity.name()];
         names.extend((node.role == Role::Namenode).then(|| ANY_NAMENODE.into()));
         let mut params = CertificateParams::new(names).map_err(failed)?;
         params.distinguished_name.push(DnType::CommonName, node.to_string());
+        params.not_after = rcgen::date_time_ymd(1970, 1, 1) + validity.not_after();
         let issuer = Issuer::new(root_params(), KeyPair::try_from(&self.key[..]).map_err(failed)?);
         let certificate = params.signed_by(&RawKey(public_key), &issuer).map_err(failed)?;
         Ok(vec![certificate.der().to_vec().into(), self.certificate.clone()])
@@ -79,7 +91,12 @@ impl Authority {
     /// A new key and its certificate, for a node that does not need to join.
     pub fn credentials_for(&self, node: NodeIdentity) -> Result<Credentials> {
         let key = new_key()?;
-        Credentials::new(self.issue(node, key.public_key_raw())?, key.serialize_der().into())
+        let validity =
+            Validity::new(0, now_ms(), Settings::default().get(&settings::CERTIFICATE_LIFETIME));
+        Credentials::first(
+            self.issue(node, key.public_key_raw(), validity)?,
+            key.serialize_der().into(),
+        )
     }
 }
 

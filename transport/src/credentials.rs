@@ -3,16 +3,19 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use dfs_disk::Format;
 use dfs_protocol::wire::{self, Role};
-use dfs_protocol::{Context, Error, Fingerprint, Result};
+use dfs_protocol::{Context, Error, Fingerprint, NodeId, Result, random_bytes};
+use parking_lot::RwLock;
 use prost::Message;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use tokio::sync::{Notify, watch};
 
-use crate::{NamenodeLink, NodeIdentity, Trust, authority};
+use crate::{NamenodeLink, NodeIdentity, Trust, Validity, authority, tls};
 
 const FILE: &str = "identity";
 const NAMENODES_FILE: &str = "namenodes";
@@ -24,29 +27,70 @@ struct Stored {
     chain: Vec<Bytes>,
     #[prost(bytes = "bytes", tag = "2")]
     key: Bytes,
+    /// Outlasts the keys.
+    #[prost(bytes = "bytes", tag = "3")]
+    seed: Bytes,
 }
 
-/// What makes a process a node of one cluster.
+/// What makes a process a node of one cluster. Clones share every renewal.
 #[derive(Clone)]
 pub struct Credentials {
+    identity: NodeIdentity,
+    root: Bytes,
+    /// Where they are kept, if they are.
+    pub(crate) dir: Option<PathBuf>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    current: RwLock<Current>,
+    /// Holds a permit once a namenode has dismissed a connection.
+    doubted: Notify,
+    /// The nodes that are locked out.
+    removed: watch::Sender<Vec<u64>>,
+}
+
+struct Current {
     stored: Stored,
     identity: NodeIdentity,
-    /// Beside the file that they are kept in, if they are.
-    pub(crate) namenodes_file: Option<PathBuf>,
+    validity: Validity,
+    for_tls: Arc<CertifiedKey>,
+}
+
+impl Current {
+    fn new(stored: Stored) -> Result<Self> {
+        let bad = || Error::corrupt("", "not a node's certificate");
+        let [own, _root] = &stored.chain[..] else { return Err(bad()) };
+        let identity = NodeIdentity::of(&own[..].into()).ok_or_else(bad)?;
+        let validity = Validity::of(&own[..].into());
+        let for_tls = tls::certified_key(&stored.chain, &stored.key).map_err(|_| bad())?.into();
+        Ok(Self { stored, identity, validity, for_tls })
+    }
 }
 
 impl Credentials {
-    pub(crate) fn new(chain: Vec<Bytes>, key: Bytes) -> Result<Self> {
-        let identity = match &chain[..] {
-            [own, _root] => NodeIdentity::of(&own[..].into()),
-            _ => None,
+    /// Those of a new node.
+    pub(crate) fn first(chain: Vec<Bytes>, key: Bytes) -> Result<Self> {
+        Self::new(Stored { chain, key, seed: Bytes::copy_from_slice(&random_bytes::<32>()) })
+    }
+
+    fn new(stored: Stored) -> Result<Self> {
+        let current = Current::new(stored)?;
+        let (identity, root) = (current.identity, current.stored.chain[1].clone());
+        let shared = Shared {
+            current: current.into(),
+            doubted: Notify::new(),
+            removed: watch::Sender::default(),
         };
-        let identity = identity.ok_or_else(|| Error::corrupt("", "not a node's certificate"))?;
-        Ok(Self { stored: Stored { chain, key }, identity, namenodes_file: None })
+        Ok(Self { identity, root, dir: None, shared: shared.into() })
     }
 
     fn kept_in(self, dir: &Path) -> Self {
-        Self { namenodes_file: Some(dir.join(NAMENODES_FILE)), ..self }
+        Self { dir: Some(dir.into()), ..self }
+    }
+
+    pub(crate) fn namenodes_file(&self) -> Option<PathBuf> {
+        self.dir.as_ref().map(|dir| dir.join(NAMENODES_FILE))
     }
 
     /// Reads them from a node's directory, if it has them.
@@ -54,13 +98,14 @@ impl Credentials {
         let path = dir.join(FILE);
         let decode = |body: Vec<u8>| {
             let stored = Stored::decode(&body[..])?;
-            Self::new(stored.chain, stored.key).map(|own| own.kept_in(dir))
+            Self::new(stored).map(|own| own.kept_in(dir))
         };
         FORMAT.load(&path)?.map(decode).transpose().about(path.display())
     }
 
     pub fn store(&self, dir: &Path) -> Result<()> {
-        FORMAT.store(&dir.join(FILE), &self.stored.encode_to_vec())
+        let body = self.shared.current.read().stored.encode_to_vec();
+        FORMAT.store(&dir.join(FILE), &body)
     }
 
     /// The credentials in `dir`; the first time, those that a namenode gives for `secret`.
@@ -90,7 +135,7 @@ impl Credentials {
                 let public_key = Bytes::copy_from_slice(key.public_key_raw());
                 let join =
                     wire::Join { secret: secret.secret.clone(), role: role.into(), public_key };
-                let own = Self::new(link.call(join).await?.chain, key.serialize_der().into())?;
+                let own = Self::first(link.call(join).await?.chain, key.serialize_der().into())?;
                 own.store(dir)?;
                 link.remember_in(&dir.join(NAMENODES_FILE));
                 Ok(own.kept_in(dir))
@@ -107,20 +152,54 @@ impl Credentials {
     }
 
     pub(crate) fn root(&self) -> &[u8] {
-        &self.stored.chain[1]
+        &self.root
     }
 
-    pub(crate) fn chain(&self) -> Vec<CertificateDer<'static>> {
-        self.stored.chain.iter().map(|certificate| certificate.to_vec().into()).collect()
+    pub fn validity(&self) -> Validity {
+        self.shared.current.read().validity
     }
 
-    pub(crate) fn key(&self) -> PrivateKeyDer<'static> {
-        PrivateKeyDer::Pkcs8(self.stored.key.to_vec().into())
+    pub(crate) fn for_tls(&self) -> Arc<CertifiedKey> {
+        self.shared.current.read().for_tls.clone()
+    }
+
+    /// Goes on with a new certificate and its key.
+    pub(crate) fn replace(&self, chain: Vec<Bytes>, key: Bytes) -> Result<()> {
+        let mut current = self.shared.current.write();
+        let next = Current::new(Stored { chain, key, seed: current.stored.seed.clone() })?;
+        if next.identity != self.identity || next.stored.chain[1] != self.root {
+            return Err(Error::corrupt(self.identity, "it was given another node's certificate"));
+        }
+        tracing::info!(node = %self.identity, "the certificate has been renewed");
+        *current = next;
+        Ok(())
+    }
+
+    /// Has the node check in now.
+    pub(crate) fn doubt(&self) {
+        self.shared.doubted.notify_one();
+    }
+
+    pub(crate) async fn until_doubted(&self) {
+        self.shared.doubted.notified().await;
+    }
+
+    /// Ends this node's QUIC connections with these nodes, both ways, and has no more.
+    pub fn lock_out(&self, removed: Vec<u64>) {
+        self.shared.removed.send_replace(removed);
+    }
+
+    pub(crate) fn is_locked_out(&self, node: NodeId) -> bool {
+        self.shared.removed.borrow().contains(&node.0)
+    }
+
+    pub(crate) async fn until_locked_out(&self, node: NodeId) {
+        self.shared.removed.subscribe().wait_for(|removed| removed.contains(&node.0)).await.ok();
     }
 
     /// A secret for `purpose` that is the same after a restart.
     pub(crate) fn derive_key(&self, purpose: &str) -> [u8; 32] {
-        blake3::derive_key(purpose, &self.stored.key)
+        blake3::derive_key(purpose, &self.shared.current.read().stored.seed)
     }
 }
 

@@ -13,9 +13,11 @@ pub mod local;
 mod namenodes;
 pub mod quic;
 mod refusals;
+mod renewal;
 pub mod rpc;
 mod spell;
 mod tls;
+mod validity;
 
 pub use authority::{Authority, NodeIdentity};
 pub use credentials::{Credentials, JoinSecret};
@@ -23,6 +25,7 @@ pub use link::NamenodeLink;
 pub use refusals::log_refusal;
 pub use spell::Spell;
 pub use tls::Trust;
+pub use validity::Validity;
 
 use dfs_protocol::{Error, ErrorKind};
 

@@ -3,16 +3,19 @@
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
+use bytes::Bytes;
 use dfs_protocol::{Error, ErrorKind, Fingerprint, Result, Version};
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{ResolvesClientCert, WebPkiServerVerifier};
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::{self as provider, cipher_suite, kx_group};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::WebPkiClientVerifier;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 
 use crate::Credentials;
+use crate::validity::Timeless;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     Arc::new(CryptoProvider {
@@ -26,7 +29,7 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
 #[derive(Clone)]
 pub struct Trust {
     fingerprint: Fingerprint,
-    credentials: Option<Credentials>,
+    pub(crate) credentials: Option<Credentials>,
     pub(crate) version: Version,
     pub(crate) namenodes_file: Option<PathBuf>,
 }
@@ -41,7 +44,7 @@ impl Trust {
             fingerprint: credentials.fingerprint(),
             credentials: Some(credentials.clone()),
             version: Version::own(),
-            namenodes_file: credentials.namenodes_file.clone(),
+            namenodes_file: credentials.namenodes_file(),
         }
     }
 
@@ -62,13 +65,13 @@ impl Trust {
     }
 
     pub(crate) fn client_config(&self, protocol: &[u8]) -> Result<ClientConfig> {
-        let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
+        let builder = ClientConfig::builder_with_details(PROVIDER.clone(), Arc::new(Timeless))
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(failed)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(PinnedRoot(self.fingerprint)));
         let mut config = match &self.credentials {
-            Some(own) => builder.with_client_auth_cert(own.chain(), own.key()).map_err(failed)?,
+            Some(own) => builder.with_client_cert_resolver(Arc::new(Newest(own.clone()))),
             None => builder.with_no_client_auth(),
         };
         config.alpn_protocols = vec![protocol.into()];
@@ -81,12 +84,11 @@ impl Trust {
 pub(crate) fn server_config(own: &Credentials, protocol: &[u8]) -> Result<ServerConfig> {
     let roots = roots(own.root().into()).map_err(failed)?;
     let clients = WebPkiClientVerifier::builder_with_provider(roots, PROVIDER.clone());
-    let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
+    let mut config = ServerConfig::builder_with_details(PROVIDER.clone(), Arc::new(Timeless))
         .with_protocol_versions(&[&rustls::version::TLS13])
         .map_err(failed)?
         .with_client_cert_verifier(clients.allow_unauthenticated().build().map_err(failed)?)
-        .with_single_cert(own.chain(), own.key())
-        .map_err(failed)?;
+        .with_cert_resolver(Arc::new(Newest(own.clone())));
     config.alpn_protocols = vec![protocol.into()];
     config.send_tls13_tickets = 0;
     Ok(config)
@@ -106,6 +108,36 @@ pub(crate) fn admit_version(dialled: Option<&str>) -> Result<Version> {
         Error::new(ErrorKind::Unsupported, "", cause)
     })?;
     Version::own().admit(version).map(|()| version)
+}
+
+pub(crate) fn certified_key(chain: &[Bytes], key: &[u8]) -> Result<CertifiedKey, rustls::Error> {
+    let chain = chain.iter().map(|certificate| certificate.to_vec().into()).collect();
+    CertifiedKey::from_der(chain, PrivateKeyDer::Pkcs8(key.to_vec().into()), &PROVIDER)
+}
+
+/// Shows whichever certificate the node has at the time of a handshake.
+struct Newest(Credentials);
+
+impl std::fmt::Debug for Newest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the certificate of {}", self.0.identity())
+    }
+}
+
+impl ResolvesServerCert for Newest {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.0.for_tls())
+    }
+}
+
+impl ResolvesClientCert for Newest {
+    fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        Some(self.0.for_tls())
+    }
+
+    fn has_certs(&self) -> bool {
+        true
+    }
 }
 
 fn roots(root: CertificateDer<'_>) -> Result<Arc<RootCertStore>, rustls::Error> {

@@ -103,7 +103,9 @@ impl Sandbox {
         let disks =
             settings.get(&settings::DATA_DIRECTORIES).into_iter().map(|disk| node_dir.join(disk));
         let configs = [Config::default_dir(), Config::path()].into_iter().flatten();
-        let hidden = disks.chain(configs).chain([node_dir.into()]);
+        let secret = settings.get(&settings::NODE_SECRET_FILE);
+        let other_roles = settings.get(&settings::NODE_DIR);
+        let hidden = disks.chain(configs).chain(secret).chain(other_roles).chain([node_dir.into()]);
         let readable: Vec<_> =
             settings.get(&settings::TASK_READABLE).into_iter().map(PathBuf::from).collect();
         let fixed_path = settings.get(&settings::TASK_PATH);

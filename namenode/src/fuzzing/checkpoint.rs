@@ -9,7 +9,7 @@ use dfs_protocol::Result;
 
 use super::genesis;
 use crate::raft::Progress;
-use crate::sealed_backup::BackupKey;
+use crate::sealed_backup;
 use crate::state::{FOUNDER, State};
 use crate::storage::table::Table;
 use crate::storage::{Checkpoint, Indexed, Stored};
@@ -38,7 +38,7 @@ fn run(dir: &Path, input: &[u8]) -> bool {
     fs::write(&path, input).unwrap();
     load(&path).ok();
     let mut opened = File::create(dir.join("opened")).unwrap();
-    BackupKey::new(b"").unwrap().open(&path, &mut opened).ok();
+    sealed_backup::open(&path, &format!("7-{:064}", 0), &mut opened).ok();
 
     let frame = |body| {
         let sealed = FORMAT.seal(body);

@@ -14,8 +14,8 @@ use crate::storage::table::Table;
 pub const TARGETS: [Target; 4] = [raft::LOG, raft::MESSAGES, checkpoint::TARGET, requests::TARGET];
 
 fn genesis() -> Vec<(IVec, IVec)> {
-    let ticket_key = Bytes::from_static(&[7; 32]);
-    State::genesis(&Cluster { superuser: "root".into(), ticket_key, ..Cluster::default() }, b"", 0)
+    let seed = Bytes::from_static(&[7; 32]);
+    State::genesis(&Cluster { superuser: "root".into(), seed, ..Cluster::default() }, b"", 0)
 }
 
 fn put(table: &mut Table, key: &[u8], value: &[u8]) -> dfs_protocol::Result<()> {

@@ -83,7 +83,7 @@ impl Leader {
         Ok(doubtful + self.status_of(&state, state.known_datanode(node)?)?.blocks_held())
     }
 
-    fn count_unserved(&self, node: NodeId) -> Result<u64> {
+    pub(super) fn count_unserved(&self, node: NodeId) -> Result<u64> {
         let others: Vec<_> =
             self.roster.lock().serving(Instant::now()).filter(|id| *id != node).collect();
         let is_unserved =

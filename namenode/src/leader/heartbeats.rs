@@ -93,8 +93,8 @@ impl Leader {
         }
         self.inbox.lock().sweep_by(Instant::now());
         self.arrivals.notify_waiters();
-        let ticket_key = self.parts.storage.read().cluster.ticket_key.clone();
-        Ok(Registered { ticket_key, address: site.address, time_ms: now_ms() })
+        let keys = self.keys_for(&self.parts.storage.read(), node, None)?;
+        Ok(Registered { keys, address: site.address, time_ms: now_ms() })
     }
 
     pub async fn heartbeat(
@@ -127,9 +127,10 @@ impl Leader {
             // They count as lost, and so are given again.
             orders.retain(|order| order.kind() != OrderKind::Delete);
         }
+        let keys = self.keys_for(&state, node, Some(request.keys_mark))?;
         let (position, backup_ms) = (Some(state.position()?), self.backup_for(node));
         let checkup = self.checkups.take_order(node);
-        Ok(Orders { orders, position, time_ms: now_ms(), backup_ms, may_discard, checkup })
+        Ok(Orders { orders, position, time_ms: now_ms(), backup_ms, keys, may_discard, checkup })
     }
 
     /// A delete may have waited long, for its node or for the brake. If the replicas that made this
@@ -158,7 +159,8 @@ impl Leader {
     }
 
     pub fn list_nodes(&self, state: &State) -> Result<Nodes> {
-        let nodes = state.datanodes()?.into_iter().map(|(_, record)| self.status_of(state, record));
+        let nodes = state.datanodes()?.into_iter().filter(|(id, _)| !state.cluster.is_removed(*id));
+        let nodes = nodes.map(|(_, record)| self.status_of(state, record));
         Ok(Nodes { nodes: nodes.collect::<Result<_>>()? })
     }
 

@@ -28,6 +28,8 @@ pub struct Offer {
     /// Open, since newer checkpoints may take its name away.
     checkpoint: Arc<File>,
     keepers: Vec<NodeId>,
+    /// One for all pieces, even if the join secret is replaced meanwhile.
+    key: Arc<BackupKey>,
 }
 
 impl Leader {
@@ -68,6 +70,7 @@ impl Leader {
             newest.read(|_, _| Ok(())).map(|()| Arc::new(file))
         });
         let (checkpoint, mut tried) = (checkpoint.await?, Vec::new());
+        let key = Arc::new(BackupKey::new(self.parts.storage.read().cluster.join_secret())?);
         let has_it = |id: &NodeId| self.roster.lock().backup_ms(*id) == taken_ms;
         loop {
             let done: Vec<_> = tried.iter().copied().filter(has_it).collect();
@@ -77,8 +80,12 @@ impl Leader {
                 return done.first().map(drop).ok_or_else(none);
             }
             tried.extend(&keepers);
-            let offer =
-                Offer { taken_ms, checkpoint: checkpoint.clone(), keepers: keepers.clone() };
+            let offer = Offer {
+                taken_ms,
+                checkpoint: checkpoint.clone(),
+                keepers: keepers.clone(),
+                key: key.clone(),
+            };
             *self.offer.lock() = Some(offer);
             let deadline = Instant::now() + patience;
             while Instant::now() < deadline && !keepers.iter().all(has_it) {
@@ -114,7 +121,6 @@ impl Leader {
             .ok_or_else(|| {
                 Error::new(ErrorKind::NotFound, "", "that backup is no longer on offer")
             })?;
-        let key = BackupKey::new(&self.parts.storage.read().cluster.join_secret_hash)?;
-        blocking(move || key.seal(&offer.checkpoint, request.piece)).await
+        blocking(move || offer.key.seal(&offer.checkpoint, request.piece)).await
     }
 }

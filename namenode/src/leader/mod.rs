@@ -4,6 +4,7 @@
 
 mod backup;
 mod census;
+mod certificates;
 mod checkups;
 mod confirm;
 mod duty;
@@ -14,6 +15,7 @@ mod housekeeping;
 mod keepers;
 mod prepare;
 mod proposer;
+mod removal;
 mod repair;
 mod reports;
 mod roster;
@@ -73,6 +75,11 @@ pub struct Leader {
     reports: Mutex<HashMap<NodeId, reports::Report>>,
     /// Held while a datanode's record and its entry in the roster change together.
     registering: tokio::sync::Mutex<()>,
+    /// Held while a node is removed.
+    removing: tokio::sync::Mutex<()>,
+    noting_group: tokio::sync::Mutex<()>,
+    /// Which keys each datanode has said that it goes by.
+    key_marks: Mutex<HashMap<NodeId, Option<u64>>>,
     offer: Mutex<Option<keepers::Offer>>,
 }
 
@@ -101,6 +108,9 @@ impl Leader {
             reports: Mutex::default(),
             repair: tokio::sync::Mutex::default(),
             registering: tokio::sync::Mutex::default(),
+            removing: tokio::sync::Mutex::default(),
+            noting_group: tokio::sync::Mutex::default(),
+            key_marks: Mutex::default(),
             offer: Mutex::default(),
             parts,
         });
@@ -118,6 +128,8 @@ impl Leader {
             leader.keep_scrubbing(),
             leader.keep_balancing(),
             leader.keep_reviewing_duties(),
+            leader.keep_turning_keys(),
+            leader.keep_forgetting_removed(),
             leader.keep_backing_up(),
             leader.keep_emptying_trash()
         )?;

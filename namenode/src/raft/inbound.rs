@@ -15,6 +15,10 @@ use crate::namenode::blocking;
 use crate::state::encoded;
 
 impl Group {
+    pub fn is_locked_out(&self, namenode: NodeId) -> bool {
+        self.storage.read().cluster.is_removed(namenode)
+    }
+
     /// `from` has shown a namenode's certificate.
     pub fn serve_peer(&self, from: NodeId, host: IpAddr, body: Bytes, responder: Responder) {
         let group = self.clone();

@@ -30,6 +30,18 @@ impl Principal {
     }
 }
 
+/// Why a node's connection is not to be served any more, if it is not.
+pub fn dismissal(state: &State, peer: Peer, command: &Command) -> Option<Error> {
+    let node = peer.node?;
+    if state.cluster.is_removed(node.id) {
+        return Some(node.removed());
+    }
+    let is_checking_in = matches!(command.request.operation, Some(Operation::CheckIn(_)));
+    // The node connects again, and by then has a new one.
+    (peer.validity.has_expired(command.time_ms) && !is_checking_in)
+        .then(|| Error::unavailable(node, "its certificate has expired, and is yet to be renewed"))
+}
+
 /// Checks the request's token or certificate, and takes the token out of it.
 pub fn authenticate(
     state: &State,

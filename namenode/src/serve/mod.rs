@@ -12,6 +12,7 @@ use bytes::Bytes;
 use dfs_protocol::wire::request::Operation;
 use dfs_protocol::wire::{Request, Role};
 use dfs_protocol::{Error, ErrorKind, Version, now_ms};
+use dfs_transport::log_refusal;
 use dfs_transport::rpc::{Handler, Peer, Responder};
 use prost::Message;
 use tokio::sync::watch;
@@ -57,6 +58,10 @@ impl Service {
 impl Handler for Service {
     fn handle(self: &Arc<Self>, peer: Peer, body: Bytes, responder: Responder) {
         if let Some(node) = peer.node.filter(|node| node.role == Role::Namenode) {
+            if self.group.is_locked_out(node.id) {
+                log_refusal(peer.address.ip(), node.removed());
+                return responder.dismiss(node.removed());
+            }
             return self.group.serve_peer(node.id, peer.address.ip(), body, responder);
         }
         match self.leader() {
@@ -99,6 +104,14 @@ fn serve(
         responder.report_to(requests.observer(operation));
     }
     let mut command = Command { time_ms: now_ms(), request, ..Command::default() };
+    if peer.node.is_some()
+        && let Some(cause) = identity::dismissal(&leader.parts.storage.read(), peer, &command)
+    {
+        if cause.kind() == ErrorKind::PermissionDenied {
+            log_refusal(peer.address.ip(), &cause);
+        }
+        return responder.dismiss(cause);
+    }
     let host = Some(peer.address.ip());
     let refuse = move |leader: &Leader, command, error: Error| {
         if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unauthenticated) {

@@ -6,10 +6,9 @@ use std::time::Instant;
 use bytes::Bytes;
 use dfs_protocol::wire::claims::Grant;
 use dfs_protocol::wire::request::Operation as O;
-use dfs_protocol::wire::{self, Caller, Role};
+use dfs_protocol::wire::{self, Caller};
 use dfs_protocol::{Error, ErrorKind, NodeId, Result, random_bytes};
 use dfs_transport::rpc::Peer;
-use dfs_transport::{Authority, NodeIdentity};
 use futures_util::future::BoxFuture;
 use prost::Message;
 
@@ -32,6 +31,17 @@ fn reply(message: impl Message) -> Route {
 
 fn task<M: Message>(work: impl Future<Output = Result<M>> + Send + 'static) -> Route {
     Route::Task(Box::pin(async { work.await.map(encoded) }))
+}
+
+/// A task whose success is worth a line in the audit log.
+fn audited<M: Message>(
+    leader: &Leader,
+    command: &Command,
+    peer: Peer,
+    work: impl Future<Output = Result<M>> + Send + 'static,
+) -> Route {
+    let (audit, command) = (leader.parts.audit.clone(), command.clone());
+    task(async move { work.await.inspect(|_| audit.success(command, peer.address.ip())) })
 }
 
 pub fn route(
@@ -100,8 +110,31 @@ pub fn route(
         O::ListNodes(_) => reply(leader.list_nodes(state)?),
         &O::RemoveNamenode(wire::RemoveNamenode { id }) => {
             require_superuser(caller, "", "remove a namenode")?;
-            let group = leader.parts.group.clone();
-            task(async move { group.remove(id).await })
+            let removing = leader.clone();
+            audited(
+                leader,
+                command,
+                peer,
+                async move { removing.remove_namenode(NodeId(id)).await },
+            )
+        }
+        &O::RemoveNode(it) => {
+            require_superuser(caller, "", "remove a node")?;
+            audited(leader, command, peer, leader.clone().remove_node(it))
+        }
+        O::ListJoined(_) => {
+            require_superuser(caller, "", "list the nodes")?;
+            reply(leader.list_joined(state)?)
+        }
+        &O::GetJoinSecret(it) => {
+            require_superuser(caller, "", "see or replace the join secret")?;
+            if principal.is_lent() {
+                return Err(denied(
+                    "",
+                    "a task's or a delegation token cannot see the join secret",
+                ));
+            }
+            audited(leader, command, peer, leader.clone().join_secret(it.replace))
         }
         O::CheckFiles(it) => reply(leader.check_files(state, caller, it)?),
         O::CountTrouble(_) => {
@@ -180,21 +213,8 @@ fn route_without_user(
         }
         O::CloseSession(it) => task(close_session(leader.clone(), session_digest(&it.id))),
         O::ListNamenodes(_) => reply(wire::Namenodes { members: leader.parts.group.members() }),
-        O::Join(it) => {
-            // `Hash` compares in constant time.
-            if blake3::hash(it.secret.as_bytes()) != state.cluster.join_secret_hash[..] {
-                return Err(Error::new(
-                    ErrorKind::Unauthenticated,
-                    "",
-                    "the join secret is wrong; use the one that `dfs init` printed",
-                ));
-            }
-            let authority = Authority {
-                certificate: state.cluster.root_certificate.clone(),
-                key: state.cluster.root_key.clone(),
-            };
-            task(join(leader.clone(), authority, it.role(), it.public_key.clone()))
-        }
+        O::Join(it) => task(leader.clone().join(peer, std::mem::take(it))),
+        O::CheckIn(it) => task(leader.clone().check_in(peer, std::mem::take(it))),
         O::AnnounceGateway(it) => {
             let (node, host, request) = (gateway(peer)?, peer.address.ip(), std::mem::take(it));
             let known = leader.gateways.lock().hear(node, host, request, Instant::now());
@@ -240,17 +260,4 @@ async fn close_session(leader: Arc<Leader>, digest: Bytes) -> Result<()> {
         leader.renewals.lock().remove(&digest);
     }
     Ok(())
-}
-
-async fn join(
-    leader: Arc<Leader>,
-    authority: Authority,
-    role: Role,
-    public_key: Bytes,
-) -> Result<wire::Joined> {
-    let id = NodeId(u64::decode(leader.do_chore(Chore::AddNode(wire::Nothing {})).await?)?);
-    let node = NodeIdentity { role, id };
-    let chain = authority.issue(node, &public_key)?;
-    tracing::info!(%node, "a node has joined");
-    Ok(wire::Joined { chain })
 }

@@ -100,6 +100,13 @@ impl Change<'_> {
             Chore::AddNode(_) => return Ok(encoded(self.count(|it| it.node += 1)?.node)),
             Chore::SetSite(site) => self.set_site(site),
             Chore::SetTour(tour) => self.set_tour(*tour),
+            Chore::NoteJoined(node) => self.note_joined(node),
+            Chore::LockOut(nodes) => self.lock_out(&nodes.ids),
+            Chore::NoteGroup(members) => self.note_group(&members.ids),
+            Chore::TurnKeys(numbers) => self.edit_cluster(|it| it.key_numbers = *numbers),
+            Chore::AdvanceJoinSecret(number) => {
+                self.edit_cluster(|it| it.join_secret_number = it.join_secret_number.max(*number))
+            }
             Chore::Amend(amendment) => self.amend(amendment),
             Chore::NoteScrub(scrub) => self.note_scrub(scrub),
             Chore::Brake(seen) => self.brake_unless_passed(*seen),

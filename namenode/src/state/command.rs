@@ -8,7 +8,7 @@ use dfs_protocol::wire::{self, Request};
 use dfs_protocol::{BlockId, Generation, NodeId};
 use prost::{Message, Oneof};
 
-use super::{Site, Tour};
+use super::{KeyNumbers, NodeIds, Site, Tour};
 
 #[derive(Clone, Message)]
 pub struct Command {
@@ -36,7 +36,10 @@ pub struct Command {
     #[prost(bytes = "bytes", tag = 7)]
     pub secret_hash: Bytes,
     /// Present instead of a request, for the namenode's own work.
-    #[prost(oneof = "Chore", tags = "8, 9, 10, 11, 12, 13, 14, 15, 20, 21, 22, 23, 24")]
+    #[prost(
+        oneof = "Chore",
+        tags = "8, 9, 10, 11, 12, 13, 14, 15, 20, 21, 22, 23, 24, 110, 111, 112, 113, 114"
+    )]
     pub chore: Option<Chore>,
 }
 
@@ -95,6 +98,18 @@ pub enum Chore {
     BeginRestored(u64),
     #[prost(message, tag = 24)]
     SetTour(Tour),
+    #[prost(message, tag = 110)]
+    NoteJoined(wire::JoinedNode),
+    #[prost(message, tag = 111)]
+    LockOut(NodeIds),
+    /// The namenodes that are in the group now.
+    #[prost(message, tag = 112)]
+    NoteGroup(NodeIds),
+    #[prost(message, tag = 113)]
+    TurnKeys(KeyNumbers),
+    /// Moves on to the join secret that has this number, unless it is past that.
+    #[prost(uint32, tag = 114)]
+    AdvanceJoinSecret(u32),
 }
 
 /// How far the scheduled verification of one datanode has come.

@@ -51,9 +51,13 @@ impl State {
         self.table.get(&keys::datanode(node))
     }
 
+    /// A removed one is left out once no block names it. Its record stays, for writers that had it.
     pub fn datanodes(&self) -> Result<Vec<(NodeId, Datanode)>> {
         let rows = self.table.scan(keys::datanodes())?.decoded();
-        rows.map(|row| row.map(|(key, node)| (NodeId(keys::number(&key, 0)), node))).collect()
+        let rows = rows.map(|row| row.map(|(key, node)| (NodeId(keys::number(&key, 0)), node)));
+        let mut nodes: Vec<(_, Datanode)> = rows.collect::<Result<_>>()?;
+        nodes.retain(|(id, node)| node.replicas > 0 || !self.cluster.is_removed(*id));
+        Ok(nodes)
     }
 
     pub fn known_datanode(&self, node: NodeId) -> Result<Datanode> {

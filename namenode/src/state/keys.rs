@@ -151,6 +151,15 @@ pub fn datanode(node: NodeId) -> Key {
     key(b'D', &[node.0], &[])
 }
 
+pub fn joined_nodes() -> Key {
+    key(b'J', &[], &[])
+}
+
+/// A `JoinedNode`.
+pub fn joined_node(node: NodeId) -> Key {
+    key(b'J', &[node.0], &[])
+}
+
 /// A `Scrub`.
 pub fn scrub(node: NodeId) -> Key {
     key(b'v', &[node.0], &[])

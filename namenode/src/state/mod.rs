@@ -5,6 +5,7 @@
 
 mod access;
 mod acl;
+mod admission;
 mod apply;
 mod attributes;
 mod blocks;
@@ -31,12 +32,13 @@ mod writers;
 
 use bytes::Bytes;
 use dfs_protocol::ticket::TicketKey;
-use dfs_protocol::wire::Caller;
+use dfs_protocol::wire::{Caller, DatanodeKeys};
 use dfs_protocol::{Error, Generation, InodeId, NodeId, Result};
 use prost::Message;
 use sled::IVec;
 
 pub use self::access::{NODE_USER, check_name, denied, require_superuser};
+pub use self::admission::{KeyNumbers, NodeIds};
 pub use self::blocks::{Block, BlockSweep, TICKET_MS};
 pub use self::command::{Amendment, Chore, Command, Effect, Placement, Scrub};
 pub use self::datanodes::{Datanode, Site, Tour};
@@ -49,7 +51,7 @@ use crate::storage::table::{Key, Table};
 /// The id of the namenode that a cluster starts with.
 pub const FOUNDER: NodeId = NodeId(1);
 
-/// What is fixed when a cluster is made.
+/// The cluster's keys, and whom it has shut out.
 #[derive(Clone, Message)]
 #[prost(skip_debug)]
 pub struct Cluster {
@@ -59,10 +61,19 @@ pub struct Cluster {
     pub root_certificate: Bytes,
     #[prost(bytes = "bytes", tag = 3)]
     pub root_key: Bytes,
+    /// Of the ticket keys and the join secrets.
     #[prost(bytes = "bytes", tag = 4)]
-    pub ticket_key: Bytes,
-    #[prost(bytes = "bytes", tag = 5)]
-    pub join_secret_hash: Bytes,
+    pub seed: Bytes,
+    #[prost(uint32, tag = 6)]
+    pub join_secret_number: u32,
+    /// The nodes that are locked out, in the order of their removal.
+    #[prost(uint64, repeated, tag = 7)]
+    pub removed: Vec<u64>,
+    #[prost(message, required, tag = 8)]
+    pub key_numbers: KeyNumbers,
+    /// The members of the group, when a leader last looked.
+    #[prost(uint64, repeated, tag = 9)]
+    pub namenodes: Vec<u64>,
 }
 
 /// The last id of each kind that was issued, and how many blocks there are.
@@ -84,6 +95,9 @@ pub struct State {
     pub table: Table,
     pub cluster: Cluster,
     pub ticket_key: TicketKey,
+    pub datanode_keys: DatanodeKeys,
+    /// Seals the handles of open files.
+    handle_key: TicketKey,
     /// Of the last command applied.
     generation: Generation,
 }
@@ -100,13 +114,15 @@ struct Change<'a> {
 impl State {
     pub fn open(table: Table) -> Result<Self> {
         let cluster: Cluster = table.get(&keys::cluster())?.ok_or_else(|| lost("the cluster"))?;
-        let ticket_key = cluster.ticket_key[..].try_into().map_err(|_| lost("the ticket key"))?;
-        Ok(Self {
+        let mut state = Self {
             table,
+            ticket_key: TicketKey::new(dfs_protocol::random_bytes()),
+            datanode_keys: DatanodeKeys::default(),
+            handle_key: cluster.handle_key(),
             cluster,
-            ticket_key: TicketKey::new(ticket_key),
             generation: Generation(0),
-        })
+        };
+        state.derive_keys().map(|()| state)
     }
 
     /// The rows of a new cluster, in order.

@@ -67,7 +67,7 @@ impl State {
             length: inode.status.length,
             truncations: inode.truncations,
         });
-        let handle = self.ticket_key.seal(grant, now_ms + HANDLE_MS);
+        let handle = self.handle_key.seal(grant, now_ms + HANDLE_MS);
         Ok(OpenedFile { handle, blocks, status: Some(inode.status) })
     }
 
@@ -77,7 +77,7 @@ impl State {
         request: &Locate,
         now_ms: u64,
     ) -> Result<Vec<LocatedBlock>> {
-        let grant = match self.ticket_key.open(&request.handle, now_ms)? {
+        let grant = match self.handle_key.open(&request.handle, now_ms)? {
             Grant::Open(grant) if grant.user == caller.user => grant,
             _ => return Err(denied("", "this user did not open the file")),
         };

@@ -136,6 +136,14 @@ impl Change<'_> {
         Ok(())
     }
 
+    /// A session can be renewed without a certificate, so a removed node could keep its locks.
+    pub(super) fn end_sessions_with_locks_of(&mut self, node: u64) -> Result<()> {
+        let locks: Vec<(_, Lock)> =
+            self.state.table.scan(keys::lock(""))?.decoded().collect::<Result<_>>()?;
+        let mut held = locks.iter().filter(|(_, lock)| lock.node == node);
+        held.try_for_each(|(_, lock)| self.end_session(&lock.session))
+    }
+
     pub(super) fn acquire_lock(&mut self, request: &AcquireLock) -> Result<()> {
         let AcquireLock { name, note } = request;
         if name.is_empty() || name.len() + note.len() > LOCK_BYTES {

@@ -115,7 +115,7 @@ impl Fixture {
             let state = self.namenode.as_ref().unwrap().storage().read();
             let letters =
                 state.table.scan(Default::default()).unwrap().keys().map(|key| key.unwrap()[0]);
-            letters.filter(|letter| !b"CcghHDSRUTv".contains(letter)).eq(*b"EEII")
+            letters.filter(|letter| !b"CcghHJDSRUTv".contains(letter)).eq(*b"EEII")
         })
         .await;
         let nodes = self.root.ok(wire::ListNodes {}).await.nodes;

@@ -28,6 +28,7 @@ macro_rules! section {
 
 mod files;
 mod gateway;
+mod hosts;
 mod jobs;
 mod monitoring;
 mod namenode;
@@ -39,6 +40,7 @@ mod tasks;
 
 pub use files::*;
 pub use gateway::*;
+pub use hosts::*;
 pub use jobs::*;
 pub use monitoring::*;
 pub use namenode::*;
@@ -54,6 +56,7 @@ pub fn table() -> impl Iterator<Item = &'static Row> {
     [
         files::SECTION,
         gateway::SECTION,
+        hosts::SECTION,
         jobs::SECTION,
         monitoring::SECTION,
         namenode::SECTION,
@@ -92,6 +95,11 @@ pub fn near_miss(name: &str) -> Option<&'static str> {
         ))
     };
     table().flat_map(Row::names).filter_map(distance).min().map(|(.., nearest)| nearest)
+}
+
+/// Of a few known names, the one that is most like `name`.
+pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    known.iter().copied().min_by_key(|known| strsim::damerau_levenshtein(name, known))
 }
 
 /// A key to [`Settings::get`], which knows the type of its value.
@@ -237,7 +245,8 @@ impl Settings {
         Ok(())
     }
 
-    /// Takes a file's settings. Keys may be quoted (`"dfs.replication" = 2`) or dotted.
+    /// Takes a file's settings. Keys may be quoted (`"dfs.replication" = 2`) or dotted, and
+    /// a list may be an array.
     pub fn add_table(&mut self, table: &toml::Table) -> Result<()> {
         self.add_nested("", table)
     }
@@ -248,6 +257,16 @@ impl Settings {
             match value {
                 toml::Value::Table(inner) => self.add_nested(&format!("{name}."), inner),
                 toml::Value::String(text) => self.set_from(Source::File, &name, text),
+                toml::Value::Array(items) => {
+                    let text = |item: &toml::Value| {
+                        item.as_str().map_or_else(|| item.to_string(), String::from)
+                    };
+                    self.set_from(
+                        Source::File,
+                        &name,
+                        &items.iter().map(text).collect::<Vec<_>>().join(","),
+                    )
+                }
                 other => self.set_from(Source::File, &name, &other.to_string()),
             }
         })
@@ -256,7 +275,8 @@ impl Settings {
 
 /// The complaint about a key that is not in the table.
 pub fn unknown_key(name: &str) -> Error {
-    match near_miss(name) {
+    let in_full = |start| near_miss(&format!("{start}{name}"));
+    match ["", "dfs.", "dfs.node."].into_iter().find_map(in_full) {
         Some(known) => Error::invalid(name, format!("no such setting; did you mean {known}?")),
         None => Error::invalid(name, "no such setting; `dfs config list` shows them all"),
     }

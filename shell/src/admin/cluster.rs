@@ -6,6 +6,7 @@ use dfs_client::{Client, DfsPath, Error, ErrorKind, NodeId, Result, Settings};
 use futures_util::future::LocalBoxFuture;
 
 use super::duty::DutyCommand;
+use super::nodes::NodesCommand;
 use super::{Format, with_client};
 use crate::console::print_all;
 use crate::report::{self, Report};
@@ -27,6 +28,8 @@ pub enum AdminCommand {
     Datanodes(Format),
     #[command(flatten)]
     Duty(DutyCommand),
+    #[command(flatten)]
+    Joined(NodesCommand),
     /// Keep a restored namespace: let replicas be deleted, and files appended to, again
     AcceptRestore,
     /// List the namenodes, and show which one leads
@@ -53,6 +56,7 @@ impl AdminCommand {
             Self::Scrub { path } => scrub(dfs, &DfsPath::parse(&path)?).await,
             Self::Datanodes(format) => list_datanodes(dfs, &format).await,
             Self::Duty(command) => command.run(dfs).await,
+            Self::Joined(command) => command.run(dfs).await,
             Self::AcceptRestore => dfs.accept_restore().await.map(|()| String::new()),
             Self::Namenodes(format) => list_namenodes(dfs, &format).await,
             Self::RemoveNamenode { namenode } => {

@@ -41,7 +41,7 @@ pub enum DutyCommand {
 pub struct Nodes {
     /// An id, name, address or rack, as `dfs admin datanodes` shows it
     #[arg(required = true, value_name = "NODE")]
-    nodes: Vec<String>,
+    pub(super) nodes: Vec<String>,
 }
 
 impl DutyCommand {
@@ -79,7 +79,7 @@ fn id_of(status: &NodeStatus) -> NodeId {
 }
 
 impl Nodes {
-    fn find(&self, known: &[NodeStatus]) -> Result<Vec<NodeId>> {
+    pub(super) fn find(&self, known: &[NodeStatus]) -> Result<Vec<NodeId>> {
         let mut found = Vec::new();
         for word in &self.nodes {
             let is_named = |status: &&NodeStatus| {

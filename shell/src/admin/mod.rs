@@ -5,6 +5,7 @@ mod config;
 mod duty;
 mod gateways;
 mod login;
+mod nodes;
 
 use std::time::Duration;
 

@@ -1,12 +1,30 @@
 //! Running a cluster for years: restarts, upgrades, and nodes that come and go.
 
+mod certificates;
+mod removal;
 mod restarts;
+mod secret;
 mod versions;
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use crate::harness::{TestCluster, eventually};
+use dfs_transport::Credentials;
+
+use crate::harness::{Options, Run, TestCluster, eventually};
+
+fn quick() -> Options {
+    Options::default().set("dfs.heartbeat.interval", "100ms")
+}
+
+fn admin(cluster: &TestCluster, words: &str) -> Run {
+    cluster.dfs(["admin"].into_iter().chain(words.split(' ')))
+}
+
+/// What a node has on its disk now.
+fn credentials(cluster: &TestCluster, node: &str) -> Credentials {
+    Credentials::load(&cluster.dir().join(node)).unwrap().unwrap()
+}
 
 /// The status and the body of one WebHDFS request.
 fn http(

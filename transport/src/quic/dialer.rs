@@ -13,8 +13,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{Connection, ConnectionError, Endpoint};
-use tokio::sync::OnceCell;
 
+use super::kept::{Attempt, Kept};
 use super::paths::{Paths, Tracked};
 use super::stream::lost;
 use super::{Service, Stream, socket, tuning};
@@ -30,9 +30,6 @@ const CONNECTIONS_PER_LANE: usize = 16;
 /// How long to wait for a stream when all of those are full.
 const STREAM_LIMIT: Duration = Duration::from_secs(30);
 
-/// One attempt to connect, shared by everyone who needs it.
-type Attempt = Arc<OnceCell<Result<Arc<Tracked>>>>;
-
 /// Sockets and connections are made on first use.
 pub struct Dialer {
     crypto: Arc<QuicClientConfig>,
@@ -41,7 +38,7 @@ pub struct Dialer {
     lanes: std::sync::OnceLock<usize>,
     /// By lane, and by the address that the socket is bound to.
     endpoints: Mutex<HashMap<(usize, SocketAddr), (Endpoint, u16)>>,
-    connections: Mutex<HashMap<Slot, (String, Attempt)>>,
+    connections: Mutex<HashMap<Slot, Kept>>,
     paths: Arc<Paths>,
 }
 
@@ -111,10 +108,8 @@ impl Dialer {
     /// lane would fail for the same reason.
     fn forget_if_restarted(&self, node: NodeId) {
         let mut connections = self.connections.lock();
-        let close_reason = |lane| {
-            let (_, attempt) = connections.get(&Slot { node, lane, rank: 0 })?;
-            attempt.get()?.as_ref().ok()?.close_reason()
-        };
+        let close_reason =
+            |lane| connections.get(&Slot { node, lane, rank: 0 })?.connection()?.close_reason();
         if (0..MOST_LANES).any(|lane| close_reason(lane) == Some(ConnectionError::Reset)) {
             connections.retain(|slot, _| slot.node != node);
         }
@@ -151,18 +146,12 @@ impl Dialer {
     }
 
     fn attempt(&self, slot: Slot, node: &NodeAddress) -> Attempt {
-        let is_usable = |attempt: &Attempt| match attempt.get() {
-            Some(outcome) => {
-                outcome.as_ref().is_ok_and(|connection| connection.close_reason().is_none())
-            }
-            None => true,
-        };
-        let mut connections = self.connections.lock();
-        let (address, attempt) = connections.entry(slot).or_default();
-        if *address != node.address || !is_usable(attempt) {
-            (*address, *attempt) = (node.address.clone(), Attempt::default());
+        let (mut connections, own) = (self.connections.lock(), self.trust.credentials.as_ref());
+        let kept = connections.entry(slot).or_insert_with(|| Kept::new(node, own));
+        if !kept.is_fit(node, own) {
+            *kept = Kept::new(node, own);
         }
-        attempt.clone()
+        kept.attempt.clone()
     }
 
     async fn connect(&self, lane: usize, node: &NodeAddress) -> Result<Connection> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use dfs_protocol::ticket::TicketKey;
-use dfs_protocol::{Result, limits};
+use dfs_protocol::{Result, limits, now_ms};
 use futures_util::future::BoxFuture;
 use quinn::crypto::rustls::{HandshakeData, QuicServerConfig};
 use quinn::{ConnectionError, Endpoint, EndpointConfig, ServerConfig, TransportErrorCode};
@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use super::visitor::Visitor;
 use super::{Paths, Service, Stream, socket, tuning};
 use crate::gate::{Gate, Origin, Pass};
-use crate::{Credentials, NodeIdentity, refusals, tls};
+use crate::{Credentials, NodeIdentity, Validity, refusals, tls};
 
 /// Packets that are held for handshakes which have not begun: for one, and for all.
 const WAITING_BYTES: (u64, u64) = (256 << 10, 16 << 20);
@@ -35,7 +35,7 @@ type Handlers = watch::Sender<HashMap<u8, Handler>>;
 /// A stream that a peer opened. Nothing about it is authenticated but `node`.
 pub struct Incoming {
     pub stream: Stream,
-    /// Present if the peer showed a certificate of this cluster.
+    /// Present if the peer showed a certificate of this cluster, which has not expired.
     pub node: Option<NodeIdentity>,
 }
 
@@ -70,6 +70,7 @@ impl Listener {
         };
         let paths = listener.paths();
         let (handlers, ticket_key) = (listener.handlers.clone(), listener.ticket_key.clone());
+        let own = own.clone();
         tokio::spawn(async move {
             let gate = Gate::for_quic();
             while let Some(incoming) = endpoint.accept().await {
@@ -84,6 +85,7 @@ impl Listener {
                     let pass = gate.admit(Origin::Host(peer.ip())).into();
                     tokio::spawn(host(
                         connecting,
+                        own.clone(),
                         pass,
                         ticket_key.clone(),
                         handlers.clone(),
@@ -153,6 +155,7 @@ fn endpoint_config(own: &Credentials) -> EndpointConfig {
 
 async fn host(
     connecting: quinn::Connecting,
+    own: Credentials,
     pass: Arc<Pass>,
     ticket_key: Arc<OnceLock<TicketKey>>,
     handlers: Handlers,
@@ -162,8 +165,12 @@ async fn host(
     let serving = async {
         let Some(connection) = handshake(connecting).await else { return };
         established = Some(paths.track(connection.clone()));
-        accept_streams(Visitor { connection, pass: pass.clone(), ticket_key }.into(), handlers)
-            .await
+        accept_streams(
+            &own,
+            Visitor { connection, pass: pass.clone(), ticket_key }.into(),
+            handlers,
+        )
+        .await
     };
     if pass.unless_expelled(serving).await.is_none()
         && let Some(connection) = established
@@ -198,16 +205,31 @@ async fn handler_of(service: u8, handlers: &Handlers) -> Option<Handler> {
     tokio::time::timeout(SERVICE_LIMIT, started).await.ok()?.ok()?.get(&service).cloned()
 }
 
-async fn accept_streams(visitor: Arc<Visitor>, handlers: Handlers) {
+async fn accept_streams(own: &Credentials, visitor: Arc<Visitor>, handlers: Handlers) {
     let connection = &visitor.connection;
     let chain =
         connection.peer_identity().and_then(|any| any.downcast::<Vec<CertificateDer>>().ok());
-    let node = chain.and_then(|chain| NodeIdentity::of(chain.first()?));
+    let certificate = chain.as_ref().and_then(|chain| chain.first());
+    let node = certificate.and_then(NodeIdentity::of);
+    let validity = certificate.map(Validity::of).unwrap_or_default();
+    let mut removal = std::pin::pin!(async {
+        let Some(node) = node else { return std::future::pending().await };
+        own.until_locked_out(node.id).await;
+        connection.close(0u32.into(), node.removed().to_string().as_bytes());
+        refusals::log_refusal(connection.remote_address().ip(), node.removed());
+    });
     if node.is_some() {
         visitor.pass.prove_node();
         visitor.widen_if_proven();
     }
-    while let Ok(halves) = connection.accept_bi().await {
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            () = &mut removal => return,
+            accepted = connection.accept_bi() => accepted,
+        };
+        let Ok(halves) = accepted else { return };
+        let ticket_key = visitor.ticket_key.clone();
         visitor.pass.charge(STREAM_BYTES);
         let (mut stream, handlers) = (Stream::accepted(halves, &visitor), handlers.clone());
         tokio::spawn(async move {
@@ -215,6 +237,8 @@ async fn accept_streams(visitor: Arc<Visitor>, handlers: Handlers) {
             if stream.receiver.fill(&mut service).await.is_ok()
                 && let Some(handler) = handler_of(service[0], &handlers).await
             {
+                let is_current = |key: &TicketKey| !validity.has_expired(key.namenode_ms(now_ms()));
+                let node = node.filter(|_| ticket_key.get().is_none_or(is_current));
                 handler(Incoming { stream, node }).await;
             }
         });

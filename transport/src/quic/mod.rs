@@ -1,6 +1,7 @@
 //! Streams to datanodes. One UDP port serves every [`Service`] of a node.
 
 mod dialer;
+mod kept;
 mod listener;
 mod paths;
 mod probe;

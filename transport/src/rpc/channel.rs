@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_rustls::TlsConnector;
 
 use crate::authority::ANY_NAMENODE;
-use crate::{NodeIdentity, Trust, tls};
+use crate::{Credentials, NodeIdentity, Trust, tls};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 const PING_AFTER: Duration = Duration::from_secs(2);
@@ -61,7 +61,7 @@ impl Connector {
                     _ => Error::unavailable(address, Error::from(error)),
                 }
             })?;
-        Ok(Channel::start(address, node, requests, self.heed.clone()))
+        Ok(Channel::start(address, node, requests, self.clone()))
     }
 
     async fn handshake(
@@ -118,7 +118,7 @@ impl Channel {
         address: &str,
         node: NodeId,
         requests: SendRequest<tonic::body::Body>,
-        heed: Heed,
+        Connector { heed, trust, .. }: Connector,
     ) -> Self {
         let (calls, mut outgoing) = mpsc::unbounded_channel();
         let waiting = Arc::new(Mutex::new(Some(Waiting::default())));
@@ -145,6 +145,7 @@ impl Channel {
                     if answer.id == super::NOTICE_ID {
                         if let Some(failure) = answer.failure {
                             heard.dismissal.get_or_init(|| failure.into());
+                            trust.credentials.iter().for_each(Credentials::doubt);
                             break;
                         }
                         heed(answer.value);

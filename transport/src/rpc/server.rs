@@ -20,7 +20,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::metered::Metered;
 use crate::gate::{Gate, Origin, Pass};
-use crate::{Credentials, NodeIdentity, Spell, refusals, tls};
+use crate::{Credentials, NodeIdentity, Spell, Validity, refusals, tls};
 
 const PING_AFTER: Duration = Duration::from_secs(60);
 /// A connection's calls are not read while this many are unanswered, or their answers unsent.
@@ -34,6 +34,8 @@ pub struct Peer {
     pub address: SocketAddr,
     /// Present if it showed a certificate of this cluster.
     pub node: Option<NodeIdentity>,
+    /// Of that certificate.
+    pub validity: Validity,
     pub version: Version,
 }
 
@@ -153,8 +155,9 @@ async fn serve_connection<H: Handler>(
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
     let node = certificate.and_then(NodeIdentity::of);
+    let validity = certificate.map(Validity::of).unwrap_or_default();
     let peer = tls::admit_version(stream.get_ref().1.server_name())
-        .map(|version| Peer { address, node, version })
+        .map(|version| Peer { address, node, validity, version })
         .inspect_err(|error| refusals::log_refusal(address.ip(), error));
     if node.is_some() {
         pass.prove_node();

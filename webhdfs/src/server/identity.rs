@@ -9,11 +9,12 @@ use std::fmt::Display;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dfs_client::{Client, GatewayStatus};
 use dfs_disk::Format;
 use dfs_protocol::wire::GetHttpsAuthority;
-use dfs_protocol::{Context, Error, ErrorKind, Result, settings};
+use dfs_protocol::{Context, Error, ErrorKind, Fingerprint, Result, now_ms, settings};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -21,13 +22,19 @@ use rcgen::{
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsAcceptor;
 
 use super::GatewayOptions;
+use super::renewing::Renewing;
 
 const FILE: &str = "https";
 const FORMAT: Format = Format { name: "https", version: 1 };
+/// A certificate is good for this long before and after it is signed, so that clocks may be far
+/// out. Apple's systems refuse one that spans more than 825 days.
+const MARGIN: Duration = Duration::from_secs(365 * 24 * 3600);
+const RENEW_AFTER_MS: u64 = 90 * 24 * 3600 * 1000;
 /// What comes before the 32 bytes of a P-256 key in PKCS #8.
 const P256_KEY_START: &[u8] = b"\x30\x41\x02\x01\x00\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\
     \x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x04\x27\x30\x25\x02\x01\x01\x04\x20";
@@ -41,6 +48,7 @@ pub(super) struct Identity {
 #[derive(Serialize, Deserialize)]
 struct Generated {
     names: Vec<String>,
+    signed_ms: u64,
     key: String,
     certificate: String,
     authority_key: String,
@@ -64,14 +72,23 @@ impl Identity {
 
         let key_file = settings.get(&settings::HTTPS_KEY);
         let (tls, authority) = match settings.get(&settings::HTTPS_CERTIFICATE) {
-            Some(file) => (Some(given(&file, key_file.as_ref().unwrap_or(&file))?), String::new()),
+            Some(file) => {
+                let load = move || given(&file, key_file.as_ref().unwrap_or(&file));
+                (Some(acceptor(Renewing::new(load)?)?), String::new())
+            }
             None if key_file.is_some() => {
                 let cause = format!("it needs {} too", settings::HTTPS_CERTIFICATE.key);
                 return Err(Error::invalid(settings::HTTPS_KEY.key, cause));
             }
             None if settings.serves_https() => {
-                let own = Generated::keep_in(dir, &names, client).await?;
-                (Some(acceptor(own.certificate.as_bytes(), own.key.as_bytes())?), own.authority)
+                let authority = Generated::establish(dir, &names, client).await?.authority;
+                let (dir, names, cluster) = (dir.clone(), names.clone(), client.fingerprint());
+                let load = move || {
+                    let kept = Generated::load(&dir)?.ok_or_else(|| failed("its file is gone"))?;
+                    let own = kept.renewed(&dir, &names, cluster)?;
+                    certified(own.certificate.as_bytes(), own.key.as_bytes())
+                };
+                (Some(acceptor(Renewing::new(load)?)?), authority)
             }
             None => (None, String::new()),
         };
@@ -111,24 +128,33 @@ fn outward_address(listening: SocketAddr, client: &Client) -> Option<IpAddr> {
 }
 
 impl Generated {
-    /// What `dir` holds, with a new certificate if the names have changed.
-    async fn keep_in(dir: &Path, names: &[String], client: &Client) -> Result<Self> {
+    fn load(dir: &Path) -> Result<Option<Self>> {
         let path = dir.join(FILE);
         let decode = |body: Vec<u8>| serde_json::from_slice::<Self>(&body).map_err(failed);
-        let own = match FORMAT.load(&path)?.map(decode).transpose().about(path.display())? {
-            Some(kept) if kept.names == names => kept,
-            kept => {
-                let (key, authority) = match kept {
-                    Some(kept) => (KeyPair::from_pem(&kept.authority_key), Some(kept.authority)),
-                    None => {
-                        let key = client.call(GetHttpsAuthority {}).await?.key;
-                        (KeyPair::try_from([P256_KEY_START, &key].concat()), None)
-                    }
-                };
-                let made = key.and_then(|key| Self::new(names, key, authority, client));
-                let made = made.map_err(failed)?;
-                FORMAT.store(&path, &serde_json::to_vec(&made).map_err(failed)?)?;
-                made
+        FORMAT.load(&path)?.map(decode).transpose().about(path.display())
+    }
+
+    fn store(self, dir: &Path) -> Result<Self> {
+        FORMAT.store(&dir.join(FILE), &serde_json::to_vec(&self).map_err(failed)?).map(|()| self)
+    }
+
+    /// With a new certificate if it is due, or the names have changed.
+    fn renewed(self, dir: &Path, names: &[String], cluster: Fingerprint) -> Result<Self> {
+        if self.names == names && now_ms().abs_diff(self.signed_ms) < RENEW_AFTER_MS {
+            return Ok(self);
+        }
+        let key = KeyPair::from_pem(&self.authority_key).map_err(failed)?;
+        Self::new(names, key, Some(self.authority), cluster).map_err(failed)?.store(dir)
+    }
+
+    /// What `dir` holds; the first time, with the authority's key from a namenode.
+    async fn establish(dir: &Path, names: &[String], client: &Client) -> Result<Self> {
+        let own = match Self::load(dir)? {
+            Some(kept) => kept,
+            None => {
+                let key = client.call(GetHttpsAuthority {}).await?.key;
+                let key = KeyPair::try_from([P256_KEY_START, &key].concat()).map_err(failed)?;
+                Self::new(names, key, None, client.fingerprint()).map_err(failed)?.store(dir)?
             }
         };
         dfs_disk::write_durably(
@@ -143,10 +169,10 @@ impl Generated {
         names: &[String],
         authority_key: KeyPair,
         authority: Option<String>,
-        client: &Client,
+        cluster: Fingerprint,
     ) -> Result<Self, rcgen::Error> {
         let mut root = CertificateParams::default();
-        let name = format!("dfs gateways {:.16}", client.fingerprint().to_string());
+        let name = format!("dfs gateways {:.16}", cluster.to_string());
         root.distinguished_name.push(DnType::CommonName, name);
         root.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         root.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -159,8 +185,13 @@ impl Generated {
         own.distinguished_name.push(DnType::CommonName, "dfs gateway");
         own.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         own.use_authority_key_identifier_extension = true;
+        let signed_ms = now_ms();
+        let (start, signed) = (rcgen::date_time_ymd(1970, 1, 1), Duration::from_millis(signed_ms));
+        (own.not_before, own.not_after) =
+            (start + signed.saturating_sub(MARGIN), start + signed + MARGIN);
         Ok(Self {
             names: names.to_vec(),
+            signed_ms,
             certificate: own.signed_by(&key, &Issuer::new(root, &authority_key))?.pem(),
             key: key.serialize_pem(),
             authority_key: authority_key.serialize_pem(),
@@ -169,15 +200,15 @@ impl Generated {
     }
 }
 
-fn given(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
+fn given(certificate: &Path, key: &Path) -> Result<CertifiedKey> {
     let read = |path: &Path| {
         let bytes = std::fs::read(path).about(path.display())?;
         Ok::<_, Error>(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
     };
-    acceptor(&read(certificate)?, &read(key)?).about(certificate.display())
+    certified(&read(certificate)?, &read(key)?).about(certificate.display())
 }
 
-fn acceptor(chain: &[u8], key: &[u8]) -> Result<TlsAcceptor> {
+fn certified(chain: &[u8], key: &[u8]) -> Result<CertifiedKey> {
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain.filter(|chain| !chain.is_empty());
     let chain = chain.ok_or_else(|| Error::invalid("", "expected a certificate in PEM"))?;
@@ -188,13 +219,17 @@ fn acceptor(chain: &[u8], key: &[u8]) -> Result<TlsAcceptor> {
             format!("expected its key, in PEM with no password, here or in {setting}"),
         )
     })?;
+    CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider())
+        .map_err(|error| Error::invalid("", format!("it cannot be used with this key ({error})")))
+}
+
+fn acceptor(certificate: Renewing) -> Result<TlsAcceptor> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&[&rustls::version::TLS13, &rustls::version::TLS12])
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-        .map_err(|error| {
-            Error::invalid("", format!("it cannot be used with this key ({error})"))
-        })?;
+        .map_err(failed)?
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(certificate));
     config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
     Ok(Arc::new(config).into())
 }

@@ -3,6 +3,7 @@
 mod connections;
 mod identity;
 mod neighbours;
+mod renewing;
 mod socket;
 pub(crate) mod watched;
 
@@ -50,7 +51,6 @@ const REFUSAL_LIMIT: Duration = Duration::from_secs(2);
 /// For when descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
-const STOP_GRACE: Duration = Duration::from_secs(5);
 
 pub struct GatewayOptions {
     /// Where it keeps the certificate that it makes.
@@ -140,7 +140,8 @@ impl Gateway {
             drop(self.1);
             self.0.stopping.cancel();
             self.0.tasks.close();
-            let ending = tokio::time::timeout(STOP_GRACE, self.0.tasks.wait());
+            let grace = self.0.client.settings().get(&settings::GATEWAY_STOP_GRACE);
+            let ending = tokio::time::timeout(grace, self.0.tasks.wait());
             let ((), _) = tokio::join!(self.0.neighbours.withdraw(), ending);
             self.0.client.close().await;
         })

@@ -175,6 +175,10 @@ impl Roster {
         self.members.entry(id).and_modify(|it| (it.registered, it.has_stopped) = (None, true));
     }
 
+    pub fn forget(&mut self, id: NodeId) {
+        self.members.remove(&id);
+    }
+
     /// Takes a pause of the namenode itself off every node's silence.
     pub fn excuse(&mut self, pause: Duration, now: Instant) {
         self.members.values_mut().for_each(|member| member.heard = now.min(member.heard + pause));
