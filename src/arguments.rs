@@ -31,6 +31,7 @@ pub enum Command {
     Job(job::Command),
     #[command(subcommand, after_help = "Example:\n  dfs flow run sentiment.toml")]
     Flow(flow::Command),
+    Node(servers::Node),
     Init(servers::Init),
     #[command(flatten)]
     Server(servers::Command),

@@ -60,6 +60,7 @@ fn run(mut words: Vec<OsString>) -> Result<u8> {
     match command {
         Command::Quickstart(command) => as_client(command.run(settings)),
         Command::Cluster(command) => command.run(&settings),
+        Command::Node(command) => command.run(settings),
         Command::Init(command) => command.run(&settings).map(|()| 0),
         Command::Server(command) => command.run(settings),
         Command::Job(command) => as_client(command.run(settings)),

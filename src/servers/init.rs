@@ -29,6 +29,14 @@ pub struct Init {
 impl Init {
     /// `settings` become the defaults in the superuser's `client.toml`.
     pub fn run(self, settings: &Settings) -> Result<()> {
+        output::print(self.next_steps(self.create_or_undo(settings)?))
+    }
+
+    pub(super) fn at(dir: &std::path::Path, advertise: &str) -> Self {
+        Self { dir: dir.into(), advertise: advertise.into(), superuser: None }
+    }
+
+    pub(super) fn create_or_undo(&self, settings: &Settings) -> Result<Fingerprint> {
         let mut undo = Undo::making(&self.dir);
         undo.note(self.dir.clone());
         let made = self.create(settings);
@@ -38,7 +46,7 @@ impl Init {
         if !made.as_ref().is_err_and(is_ours) {
             undo.cancel();
         }
-        output::print(self.next_steps(made?))
+        made
     }
 
     fn create(&self, settings: &Settings) -> Result<Fingerprint> {

@@ -4,7 +4,9 @@ mod gateway;
 mod init;
 mod joining;
 mod memory;
+mod node;
 mod roles;
+mod systemd;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::init::Init;
 pub use self::joining::SecretSource;
+pub use self::node::Node;
 use crate::output;
 use crate::signals::StopSignals;
 

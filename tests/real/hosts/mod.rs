@@ -1,6 +1,7 @@
 //! Running a cluster for years: restarts, upgrades, and nodes that come and go.
 
 mod certificates;
+mod node;
 mod removal;
 mod restarts;
 mod secret;
