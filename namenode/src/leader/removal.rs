@@ -73,13 +73,16 @@ impl Leader {
         Err(Error::invalid(format!("datanode {node}"), cause))
     }
 
-    /// A damaged or unverified replica may be the last there is, too. Blocks.
+    /// The last there is may also be damaged, unverified, or on a disk that is away. Blocks.
     fn count_last_copies(&self, node: NodeId) -> Result<u64> {
         let mut blocks = self.count_unserved(node)?;
         let serving: Vec<_> = self.roster.lock().serving(Instant::now()).collect();
+        let lacks_a_disk = !self.roster.lock().usage(node).failed_directories.is_empty();
         self.visit_blocks(BlockSweep::unsettled(), |_, block| {
             let is_served = block.nodes.iter().any(|id| serving.contains(&NodeId(*id)));
-            blocks += u64::from(!is_served && block.strays.contains(&node.0));
+            let may_be_here =
+                block.strays.contains(&node.0) || lacks_a_disk && block.nodes.is_empty();
+            blocks += u64::from(!is_served && may_be_here);
         })?;
         Ok(blocks)
     }
