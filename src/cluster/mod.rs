@@ -207,7 +207,7 @@ fn table(status: &Status) -> String {
     let trust =
         status.webhdfs_certificate.as_ref().map(|it| format!("\nTrust:     {}", it.display()));
     format!(
-        "NODE          STATE    PID      ADDRESS\n{rows}\nDirectory: {dir}\nWebHDFS:   {url}{}",
+        "NODE          STATE    PID      ADDRESS\n{rows}\nDirectory: {dir}\nWebHDFS:   {url}{}\nPages:     {url}/ui/ (`dfs token print` shows the token to sign in with)",
         trust.unwrap_or_default()
     )
 }

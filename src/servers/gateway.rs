@@ -1,10 +1,12 @@
 //! The gateway, as a process of its own or inside a datanode's.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use dfs_client::Client;
 use dfs_disk::DataDir;
 use dfs_monitor::{Kind, Monitor};
+use dfs_pages::Pages;
 use dfs_protocol::wire::{NodeAddress, Role};
 use dfs_protocol::{Context, NodeId, Result, Settings, settings};
 use dfs_webhdfs::GatewayOptions;
@@ -17,7 +19,7 @@ use crate::signals::Stop;
 /// Inside a datanode's directory, that of its gateway.
 const DIR_IN_DATANODE: &str = "gateway";
 
-/// Run a server that speaks WebHDFS
+/// Run a server that speaks WebHDFS, and serves the web pages
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  dfs gateway --dir /var/lib/dfs/gateway --join 10.0.0.1:8020 --secret-file join-secret --https --listen 0.0.0.0:9871"
@@ -102,7 +104,12 @@ async fn start(
     let within = datanode.as_ref().map(|node| NodeId(node.id));
     let credentials = joining.credentials(dir, Role::Gateway, settings, within, stop).await?;
     let client = Client::for_node(&joining.namenodes, &credentials, settings)?;
-    let options =
-        GatewayOptions { dir: dir.path().into(), client, datanode, monitor: monitor.clone() };
+    let pages = Pages::new(&client);
+    // A thousand datanodes should not all sample for pages that nobody opens there.
+    if datanode.is_none() {
+        pages.start_sampling();
+    }
+    let (monitor, site) = (monitor.clone(), Arc::new(pages));
+    let options = GatewayOptions { dir: dir.path().into(), client, datanode, monitor, site };
     dfs_webhdfs::Gateway::start(listener, options).await
 }

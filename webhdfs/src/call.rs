@@ -48,9 +48,8 @@ impl<'a> Call<'a> {
         self.head.headers.get(name)?.to_str().ok()
     }
 
-    /// Whether the client has used HTTPS, here or at a proxy in front of the gateway.
     pub fn is_secure(&self) -> bool {
-        self.connection.is_secure || self.header("x-forwarded-proto") == Some("https")
+        is_secure(self.head, self.connection)
     }
 
     /// The address that the client used.
@@ -110,4 +109,9 @@ impl<'a> Call<'a> {
         }
         reply::located(http::StatusCode::TEMPORARY_REDIRECT, location).map(Some)
     }
+}
+
+/// Whether the client has used HTTPS, here or at a proxy in front of the gateway.
+pub(crate) fn is_secure(head: &Parts, connection: &Connection) -> bool {
+    connection.is_secure || head.headers.get("x-forwarded-proto").is_some_and(|it| it == "https")
 }

@@ -52,22 +52,27 @@ impl Callers {
         Ok(caller)
     }
 
+    pub fn holder(&self, token: &str) -> Caller {
+        Caller { dfs: self.gateway.with_token(&token::secret_in(token)), has_token: true }
+    }
+
+    /// `None` unless names are believed.
+    pub fn named(&self, user: &str) -> Option<Caller> {
+        self.trust_user_name.then(|| Caller { dfs: self.gateway.as_user(user), has_token: false })
+    }
+
     /// A token always decides, even a wrong one, whatever name comes with it.
     fn sender(&self, headers: &HeaderMap, parameters: &Parameters) -> Result<Caller> {
         let in_header = match headers.get(AUTHORIZATION) {
             Some(header) => header_token(header.as_bytes())?,
             None => None,
         };
-        let holder = |text| Caller {
-            dfs: self.gateway.with_token(&token::secret_in(text)),
-            has_token: true,
-        };
+        let holder = |text| self.holder(text);
         if let Some(text) = in_header.as_deref().or_else(|| parameters.text("delegation")) {
             return Ok(holder(text));
         }
-        if self.trust_user_name {
-            let user = parameters.text("user.name").unwrap_or(ANONYMOUS);
-            return Ok(Caller { dfs: self.gateway.as_user(user), has_token: false });
+        if let Some(caller) = self.named(parameters.text("user.name").unwrap_or(ANONYMOUS)) {
+            return Ok(caller);
         }
         // Hadoop's client sends nothing but the token that it cancels.
         let cancels = parameters
@@ -83,7 +88,7 @@ impl Callers {
 }
 
 /// `None` for a Basic user with no password.
-fn header_token(header: &[u8]) -> Result<Option<String>> {
+pub(crate) fn header_token(header: &[u8]) -> Result<Option<String>> {
     let parse = || {
         let (scheme, value) = str::from_utf8(header).ok()?.split_once(' ')?;
         if scheme.eq_ignore_ascii_case("Bearer") {

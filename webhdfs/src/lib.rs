@@ -3,6 +3,7 @@
 //! `server` accepts connections and `routes` hands each request on. For WebHDFS, `call` decodes it,
 //! `caller` says who makes it and `operations` answers. The gateway checks no token or permission
 //! itself; the namenode does. Queries may hold tokens, so they are never logged.
+//! Any other path is the business of a [`site::Site`].
 //!
 //! `remote` is the other end: the shell's client for any WebHDFS server.
 
@@ -18,6 +19,7 @@ pub mod remote;
 mod reply;
 mod routes;
 mod server;
+pub mod site;
 pub mod token;
 
 pub use server::{Gateway, GatewayOptions};

@@ -16,19 +16,19 @@ use serde::Serialize;
 use crate::exception::{self, Class};
 use crate::server::Serving;
 
-pub(crate) type Reply = Response<Body>;
+pub type Reply = Response<Body>;
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const OCTETS: &str = "application/octet-stream";
 
 #[derive(Default)]
-pub(crate) struct Body {
+pub struct Body {
     first: Bytes,
     rest: Option<BoxStream<'static, Result<Bytes>>>,
     _serving: Option<Serving>,
 }
 
-pub(crate) fn of(content_type: &'static str, body: Body) -> Reply {
+pub fn of(content_type: &'static str, body: Body) -> Reply {
     let mut reply = Response::new(body);
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     reply
@@ -42,7 +42,7 @@ pub(crate) fn boolean(value: bool) -> Reply {
     of(JSON, whole(if value { r#"{"boolean":true}"# } else { r#"{"boolean":false}"# }))
 }
 
-pub(crate) fn json(value: &impl Serialize) -> Reply {
+pub fn json(value: &impl Serialize) -> Reply {
     let mut text = Vec::with_capacity(320);
     append_json(&mut text, value);
     of(JSON, whole(text))
@@ -62,7 +62,7 @@ pub(crate) fn located(status: StatusCode, location: String) -> exception::Result
     Ok(reply)
 }
 
-pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
+pub fn whole(bytes: impl Into<Bytes>) -> Body {
     Body { first: bytes.into(), ..Body::default() }
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn streamed(chunks: impl Stream<Item = Result<Bytes>> + Send + 'stati
 
 impl Body {
     /// Keeps the request counted as under way until all of this has been taken.
-    pub fn holding(self, serving: Serving) -> Self {
+    pub(crate) fn holding(self, serving: Serving) -> Self {
         Self { _serving: Some(serving), ..self }
     }
 }

@@ -22,6 +22,7 @@ use crate::parameters::Parameters;
 use crate::reply::{self, JSON, Reply};
 use crate::server::watched::{self, Requests};
 use crate::server::{Connection, GatewayOptions, Neighbours};
+use crate::site::{Site, Visit};
 
 /// A header that Hadoop's own client sends with every request.
 const FROM_HADOOP: &str = "x-hadoop-accept-ez";
@@ -30,6 +31,7 @@ pub(crate) struct Routes {
     callers: Callers,
     timeouts: Timeouts,
     webhdfs: Shared,
+    site: Arc<dyn Site>,
     monitor: Monitor,
     requests: Arc<Requests>,
 }
@@ -47,6 +49,7 @@ impl Routes {
             timeouts: Timeouts::new(gateway.settings()),
             webhdfs: Shared::new(neighbours),
             callers: Callers::new(gateway),
+            site: options.site.clone(),
         }
     }
 
@@ -66,7 +69,7 @@ impl Routes {
         }
         // A stored file must never run as a page, nor be kept for another caller.
         headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        headers.insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+        headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("private, no-cache"));
         reply
     }
 
@@ -97,6 +100,11 @@ impl Routes {
                 caller.dfs.call(dfs_protocol::wire::WhoAmI {}).await?;
                 let text = self.monitor.scrape().await?;
                 Ok(reply::of(dfs_monitor::CONTENT_TYPE, reply::whole(text)))
+            }
+            _ if self.site.serves(head) => {
+                let (callers, webhdfs) = (&self.callers, &self.webhdfs);
+                let visit = Visit { head, parameters, body, connection, callers, webhdfs };
+                Ok(self.site.answer(visit).await)
             }
             _ => Err(Class::NOT_FOUND
                 .because(format!("This page does not exist; try {PREFIX}/?op=LISTSTATUS"))),

@@ -2,6 +2,7 @@
 
 use clap::Subcommand;
 use dfs_client::{Client, DfsPath, Error, ErrorKind, NodeId, Result, Settings};
+use dfs_views::cluster as view;
 
 use futures_util::future::LocalBoxFuture;
 
@@ -9,7 +10,7 @@ use super::duty::DutyCommand;
 use super::nodes::NodesCommand;
 use super::{Format, with_client};
 use crate::console::print_all;
-use crate::report::{self, Report};
+use crate::report::Report;
 
 #[derive(Subcommand, Debug)]
 pub enum AdminCommand {
@@ -60,7 +61,7 @@ impl AdminCommand {
             Self::AcceptRestore => dfs.accept_restore().await.map(|()| String::new()),
             Self::Namenodes(format) => list_namenodes(dfs, &format).await,
             Self::RemoveNamenode { namenode } => {
-                let mut members = report::namenodes(dfs).await?.into_iter();
+                let mut members = view::namenodes(dfs).await?.into_iter();
                 let member =
                     members.find(|it| it.address == namenode || it.id.to_string() == namenode);
                 let cause = "no such namenode; see `dfs admin namenodes`";
@@ -73,23 +74,18 @@ impl AdminCommand {
 }
 
 async fn list_namenodes(dfs: &Client, format: &Format) -> Result<String> {
-    let rows = report::namenodes(dfs).await?.into_iter().map(|member| {
-        let cells =
-            [member.id.to_string(), member.address.clone(), report::state_of(&member).into()];
-        (cells, report::namenode_json(&member))
+    let rows = view::namenodes(dfs).await?.into_iter().map(|member| {
+        let cells = [member.id.to_string(), member.address.clone(), view::state_of(&member).into()];
+        (cells, view::namenode_json(&member))
     });
     Ok(format.render(["ID", "ADDRESS", "STATE"], rows))
 }
 
 async fn list_datanodes(dfs: &Client, format: &Format) -> Result<String> {
     let rows = dfs.datanodes().await?.into_iter().map(|status| {
-        let (json, node) =
-            (report::datanode_json(&status), status.node.clone().unwrap_or_default());
-        let state = format!(
-            "{}, {}",
-            if status.live { "live" } else { "silent" },
-            report::duty_of(&status)
-        );
+        let (json, node) = (view::datanode_json(&status), status.node.clone().unwrap_or_default());
+        let state =
+            format!("{}, {}", if status.live { "live" } else { "silent" }, view::duty_of(&status));
         (
             [
                 node.id.to_string(),

@@ -5,7 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use dfs_client::{Context, Error, Result, Settings, settings};
-use serde::{Deserialize, Serialize};
+pub use dfs_views::flow::Each;
+use dfs_views::flow::{JobState, StageState};
 
 use super::entry::{At, Document, Entry, Line, Parameters, no_such};
 use super::placeholders;
@@ -45,29 +46,11 @@ pub struct Stage {
     pub settings: Settings,
 }
 
-/// What a stage has one job for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Each {
-    Chunk,
-    Partition,
-}
-
-impl Each {
-    /// Both what a file calls it, and its placeholder.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Chunk => placeholders::CHUNK,
-            Self::Partition => placeholders::PARTITION,
-        }
-    }
-
-    fn read(entry: Entry<'_>) -> Result<At<Self>> {
-        let (all, text) = ([Self::Chunk, Self::Partition], entry.text()?);
-        let found = all.into_iter().find(|each| each.name() == text);
-        let unknown = || entry.refuse(no_such("way to fan out", &text, &all.map(Self::name)));
-        found.map(|each| entry.at(each)).ok_or_else(unknown)
-    }
+fn read_each(entry: Entry<'_>) -> Result<At<Each>> {
+    let (all, text) = ([Each::Chunk, Each::Partition], entry.text()?);
+    let found = all.into_iter().find(|each| each.name() == text);
+    let unknown = || entry.refuse(no_such("way to fan out", &text, &all.map(Each::name)));
+    found.map(|each| entry.at(each)).ok_or_else(unknown)
 }
 
 impl Flow {
@@ -113,6 +96,12 @@ impl Flow {
 }
 
 impl Stage {
+    pub fn state(&self, jobs: Vec<JobState>) -> StageState {
+        let names = |names: &[At<String>]| names.iter().map(|name| name.value.clone()).collect();
+        let (from, after) = (names(&self.from), names(&self.after));
+        StageState { name: self.name.clone(), for_each: self.each(), from, after, jobs }
+    }
+
     fn read(table: Entry<'_>, mut settings: Settings) -> Result<Self> {
         check_name(table)?;
         let [job, input, from, after, for_each, jobs, partitions, allow_partial, own] = table
@@ -130,7 +119,7 @@ impl Stage {
         own.map_or(Ok(()), |table| read_settings(table, "", &mut settings))?;
         let texts = |entry: Option<Entry<'_>>| entry.map_or(Ok(Vec::new()), |it| it.texts());
         let count = |entry: Entry<'_>| entry.number(1..=MOST_JOBS).map(|count| entry.at(count));
-        let for_each = for_each.map(Each::read).transpose()?;
+        let for_each = for_each.map(read_each).transpose()?;
         if let (Some(jobs), None) = (jobs, &for_each) {
             return Err(jobs.refuse("a stage without `for_each` is one job"));
         }

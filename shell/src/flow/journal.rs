@@ -8,40 +8,25 @@ use std::time::Duration;
 use dfs_client::fs::unless_absent;
 use dfs_client::{Client, DfsPath, Error, ErrorKind, FileWriter, InodeId, Result};
 use dfs_protocol::now_ms;
+use dfs_views::flow::{self, Change, Course, State};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
 use super::outputs::Outputs;
-use super::state::{Change, Course, State, VERSION};
 use crate::console::to_stderr;
 
 const LOCK_PAUSE: Duration = Duration::from_millis(200);
 
 /// `None` if no run has begun. It fails if the directory is another flow's.
 pub async fn read(client: &Client, outputs: &Outputs, flow: &str) -> Result<Option<State>> {
-    let path = outputs.journal();
-    let Some(file) = unless_absent(client.open(&path).await)? else { return Ok(None) };
-    let text = file.read_range(..).await?;
-    let mut lines = text.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
-    let Some(first) = lines.next() else { return Ok(None) };
-    let damaged = |error| Error::corrupt(&path, format!("{error}; it is safe to remove"));
-    let first: serde_json::Value = serde_json::from_slice(first).map_err(damaged)?;
-    if first["version"] != VERSION {
-        return Err(Error::new(ErrorKind::Unsupported, &path, "a newer dfs wrote it"));
+    match flow::read(client, outputs.root(), u64::MAX).await? {
+        Some(State { name, .. }) if name != flow => {
+            let cause =
+                format!("it is the output of the flow {name:?}; change `output`, or `name`");
+            Err(Error::new(ErrorKind::AlreadyExists, outputs.root(), cause))
+        }
+        state => Ok(state),
     }
-    let mut state: State = serde_json::from_value(first).map_err(damaged)?;
-    if state.name != flow {
-        let cause =
-            format!("it is the output of the flow {:?}; change `output`, or `name`", state.name);
-        return Err(Error::new(ErrorKind::AlreadyExists, outputs.root(), cause));
-    }
-    for line in lines {
-        state.apply(serde_json::from_slice(line).map_err(damaged)?);
-    }
-    if state.state == Course::Running && !file.status().has_writer {
-        state.state = Course::Interrupted;
-    }
-    Ok(Some(state))
 }
 
 /// Holds the last run's journal open, so that no other run can.

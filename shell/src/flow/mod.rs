@@ -17,7 +17,6 @@ mod placeholders;
 mod plan;
 mod recipe;
 mod run;
-mod state;
 mod status;
 
 use std::path::{Path, PathBuf};

@@ -11,6 +11,7 @@ use dfs_client::{
     Client, Config, Context, DfsPath, Error, ErrorKind, FileStatus, Move, Result, XattrMode,
 };
 use dfs_mapreduce::task::in_cluster;
+use dfs_views::flow::{JOURNAL, OWN_DIRECTORY, WORK};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -93,17 +94,17 @@ impl Outputs {
     }
 
     pub fn journal(&self) -> DfsPath {
-        self.below(&["_flow", "journal"])
+        self.below(&[OWN_DIRECTORY, JOURNAL])
     }
 
     /// Where jobs put their outputs, from which the flow publishes them.
     pub fn work(&self) -> DfsPath {
-        self.below(&["_flow", "work"])
+        self.below(&[OWN_DIRECTORY, WORK])
     }
 
     /// A path that never exists.
     pub fn nowhere(&self) -> DfsPath {
-        self.below(&["_flow", "nowhere"])
+        self.below(&[OWN_DIRECTORY, "nowhere"])
     }
 
     /// `None` if nothing is there. It fails if what is there is not the flow's.
@@ -203,7 +204,7 @@ impl Outputs {
         if self.content(path).await?.digest == record.content {
             return Ok(false);
         }
-        let shelf = self.below(&["_flow", "altered"]);
+        let shelf = self.below(&[OWN_DIRECTORY, "altered"]);
         let kept = shelf.join(&record.inode.to_string())?;
         self.client.mkdir(&shelf).parents().await?;
         self.client.rename(path, &kept).await?;

@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
+use dfs_views::flow::Each;
 use regex_lite::{Captures, Regex};
 
-pub const CHUNK: &str = "chunk";
-pub const PARTITION: &str = "partition";
+pub const CHUNK: &str = Each::Chunk.name();
+pub const PARTITION: &str = Each::Partition.name();
 pub const INPUT: &str = "input";
 pub const OUTPUT: &str = "output";
 /// Those that have another value in each job.

@@ -1,40 +1,24 @@
 //! Shows a run of a flow to people and to programs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use dfs_client::jobs::JobState;
 use dfs_client::{Client, Result};
+use dfs_views::flow::{News, StageState, State, Step, catch_up, label};
 use serde::Serialize;
 
 use super::file::Flow;
 use super::journal;
 use super::outputs::Outputs;
-use super::state::{Course, News, StageState, State, Step, label};
 use crate::format::{Align, Table};
 use crate::job::report::printable;
 
 /// The latest run, or else the file's stages with no jobs.
 pub async fn latest(client: &Client, flow: &Flow, outputs: &Outputs) -> Result<State> {
     let Some(mut state) = journal::read(client, outputs, &flow.name).await? else {
-        let stages = flow.stages.iter().map(|stage| StageState::new(stage, Vec::new()));
-        return Ok(State::new(flow, outputs.root(), stages.collect()));
+        let stages = flow.stages.iter().map(|stage| stage.state(Vec::new()));
+        return Ok(State::new(&flow.name, outputs.root(), stages.collect()));
     };
-    // Jobs go on when their run is gone, and then only the coordinator knows how they end.
-    if state.state == Course::Interrupted && state.jobs().any(|it| it.news.state == Step::Running) {
-        let jobs = client.jobs().await?.into_iter();
-        let ends: HashMap<_, _> =
-            jobs.map(|job| (job.id.map(|id| id.to_string()), job.state())).collect();
-        let jobs = state.stages.iter_mut().flat_map(|stage| &mut stage.jobs);
-        for news in jobs.map(|job| &mut job.news).filter(|news| news.state == Step::Running) {
-            match ends.get(&news.id) {
-                Some(JobState::Succeeded) => news.state = Step::Unpublished,
-                Some(end) if end.is_final() => {
-                    (news.state, news.reason) = (Step::Failed, format!("its job ended as {end}"));
-                }
-                _ => {}
-            }
-        }
-    }
+    catch_up(client, &mut state).await?;
     Ok(state)
 }
 

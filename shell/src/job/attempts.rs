@@ -1,9 +1,9 @@
 //! Shows what became of a job's tasks: each attempt, and whatever was skipped or skewed.
 
-use dfs_client::jobs::{AttemptRecord, JobFailure, JobId, JobReport, Skew};
+use dfs_client::jobs::{JobFailure, JobId, JobReport, Skew};
 use dfs_client::{Client, Result};
 use dfs_protocol::settings;
-use serde_json::{Value, json};
+use dfs_views::job::{attempt_json, heavy_keys, last_word};
 
 use super::Format;
 use super::report::printable;
@@ -20,8 +20,11 @@ pub(super) async fn print(client: &Client, id: JobId, format: Format) -> Result<
         let mut text = String::from(if format.json && number == 0 { "[" } else { "" });
         for record in &page.attempts {
             if format.json {
-                text +=
-                    &format!("{}{}", std::mem::replace(&mut separator, ",\n"), to_json(id, record));
+                text += &format!(
+                    "{}{}",
+                    std::mem::replace(&mut separator, ",\n"),
+                    attempt_json(id, record)
+                );
                 continue;
             }
             let time = |ms: u64| format!("{:.2}", ms.saturating_sub(submitted_ms) as f64 / 1000.0);
@@ -46,29 +49,6 @@ pub(super) async fn print(client: &Client, id: JobId, format: Format) -> Result<
         }
     }
     print_all(if format.json { "]\n" } else { "" })
-}
-
-fn last_word(name: &str) -> String {
-    name.rsplit('_').next().unwrap_or(name).to_lowercase()
-}
-
-fn to_json(id: JobId, record: &AttemptRecord) -> Value {
-    let attempt = record.attempt.unwrap_or_default();
-    json!({
-        "attempt": attempt.name(id),
-        "task": attempt.task_name(id),
-        "phase": last_word(attempt.phase().as_str_name()),
-        "node": record.node,
-        "started_ms": record.started_ms,
-        "ended_ms": record.ended_ms,
-        "outcome": last_word(record.fate().as_str_name()),
-        "speculative": record.speculative,
-        "locality": last_word(record.locality().as_str_name()),
-        "input": record.input,
-        "status": record.status,
-        "progress": (f64::from(record.progress) * 1000.0).round() / 1000.0,
-        "cause": record.cause,
-    })
 }
 
 /// Lines for a job's summary.
@@ -97,23 +77,6 @@ pub(super) fn mishaps(report: &JobReport) -> Vec<String> {
         }));
     }
     lines
-}
-
-fn heavy_keys(skew: &Skew) -> impl Iterator<Item = (String, u64)> {
-    let keys = skew.heaviest.iter().flat_map(|heaviest| &heaviest.keys);
-    keys.map(|heavy| (String::from_utf8_lossy(&heavy.key).into(), heavy.records))
-}
-
-pub(super) fn skews_json(report: &JobReport) -> Value {
-    let to_json = |skew: &Skew| {
-        json!({
-            "task": skew.attempt.unwrap_or_default().task_name(report.id.unwrap_or_default()),
-            "input_bytes": skew.input_bytes,
-            "typical_bytes": skew.typical_bytes,
-            "heaviest_keys": heavy_keys(skew).map(|(key, records)| json!({ "key": key, "records": records })).collect::<Value>(),
-        })
-    };
-    report.skews.iter().map(to_json).collect()
 }
 
 /// Empty unless the job skipped tasks.

@@ -1,14 +1,15 @@
 //! Shows job reports to people and to programs.
 
 use dfs_client::jobs::{JobFailure, JobReport};
-use serde_json::{Value, json};
+use dfs_views::job::report_json;
+use serde_json::Value;
 
 use super::{Format, attempts};
 use crate::format::{Align, Table, utc_text};
 
 pub(super) fn list(reports: &[JobReport], format: Format) -> String {
     if format.json {
-        return format!("{}\n", reports.iter().map(to_json).collect::<Value>());
+        return format!("{}\n", reports.iter().map(report_json).collect::<Value>());
     }
     let mut table = Table::new(Align::Left);
     table.add(["JOB", "STATE", "PROGRESS", "OWNER", "SUBMITTED", "NAME"]);
@@ -27,7 +28,7 @@ pub(super) fn list(reports: &[JobReport], format: Format) -> String {
 
 pub(super) fn summary(report: &JobReport, format: Format) -> String {
     if format.json {
-        return format!("{}\n", to_json(report));
+        return format!("{}\n", report_json(report));
     }
     let JobReport { maps, maps_done, data_local_maps, reduces, reduces_done, .. } = report;
     let timing = match report.finished_ms {
@@ -70,41 +71,6 @@ pub(crate) fn failure(report: &JobReport) -> String {
         text += &format!("  {label:<8} {}\n", printable(value));
     }
     text
-}
-
-fn to_json(report: &JobReport) -> Value {
-    let failure = |JobFailure { cause, attempt, node, input, log }: &JobFailure| json!({ "cause": cause, "attempt": attempt, "node": node, "input": input, "stderr": log });
-    json!({
-        "id": report.id.unwrap_or_default().to_string(),
-        "name": report.name,
-        "owner": report.owner,
-        "output": report.output,
-        "state": report.state().to_string(),
-        "progress": (f64::from(report.progress) * 1000.0).round() / 1000.0,
-        "maps": report.maps,
-        "maps_done": report.maps_done,
-        "data_local_maps": report.data_local_maps,
-        "reduces": report.reduces,
-        "reduces_done": report.reduces_done,
-        "failed_attempts": report.failed_attempts,
-        "submitted_ms": report.submitted_ms,
-        "started_ms": report.started_ms,
-        "maps_done_ms": report.maps_done_ms,
-        "finished_ms": report.finished_ms,
-        "counters": report.counters.as_ref().map(|counters| &counters.values),
-        "notices": report.notices,
-        "status": report.status,
-        "failure": report.failure.as_ref().map(failure),
-        "queue": report.queue,
-        "lost_attempts": report.lost_attempts,
-        "preempted_attempts": report.preempted_attempts,
-        "speculative_attempts": report.speculative_attempts,
-        "avoided_nodes": report.avoided_nodes,
-        "maps_skipped": report.maps_skipped,
-        "reduces_skipped": report.reduces_skipped,
-        "skipped": report.skipped.iter().map(failure).collect::<Value>(),
-        "skew": attempts::skews_json(report),
-    })
 }
 
 /// One user's text must not steer the terminal of another.

@@ -57,7 +57,7 @@ struct Generated {
 
 impl Identity {
     pub async fn establish(address: SocketAddr, options: &GatewayOptions) -> Result<Self> {
-        let GatewayOptions { dir, client, datanode, monitor } = options;
+        let GatewayOptions { dir, client, datanode, monitor, .. } = options;
         let settings = client.settings();
         let advertised = datanode.as_ref().map(|node| crate::host_of(&node.address));
         let outward = outward_address(address, client).map(|ip| ip.to_string());

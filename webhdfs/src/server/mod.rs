@@ -38,6 +38,7 @@ use self::socket::Socket;
 use self::watched::{Requests, Watched};
 use crate::exception::Class;
 use crate::routes::Routes;
+use crate::site::Site;
 
 /// Room for two of the longest paths with every byte escaped, and a token.
 const HEADER_BYTES: usize = 64 << 10;
@@ -60,6 +61,8 @@ pub struct GatewayOptions {
     /// The datanode whose process it runs in, if any.
     pub datanode: Option<NodeAddress>,
     pub monitor: Monitor,
+    /// What it serves besides WebHDFS.
+    pub site: Arc<dyn Site>,
 }
 
 /// A running gateway.

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use dfs_client::{BlockHealth, DfsPath, FileHealth, NodeStatus, Trouble};
+use dfs_views::cluster::trouble_json;
 use serde_json::{Value, json};
 
 use crate::files::paths::Item;
 use crate::files::spec::{Effect, Flag, MANY, Spec, Syntax};
 use crate::files::{Arguments, Outcome, Shell};
-use crate::report::trouble_json;
 
 /// `--json` names no more files than this, so that its one object stays small.
 const LISTED_FILES: usize = 1000;

@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use dfs_client::{Client, Config, Context, DfsPath, Result, Settings};
 use dfs_mapreduce::task::{from_home, in_cluster};
+use dfs_views::flow::{JobState, State};
 
 use super::entry::At;
 use super::file::{self, Each, Flow};
 use super::outputs::Outputs;
-use super::state::{JobState, StageState, State};
 use crate::job::template::Template;
 
 pub struct Plan<'a> {
@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
 
     /// `STAGE` or `STAGE/JOB`.
     pub fn label(&self, task: &Task) -> String {
-        super::state::label(&self.stages[task.stage].file.name, &task.name)
+        dfs_views::flow::label(&self.stages[task.stage].file.name, &task.name)
     }
 
     pub fn output(&self, outputs: &Outputs, task: &Task) -> DfsPath {
@@ -103,8 +103,8 @@ impl<'a> Plan<'a> {
     pub fn state(&self, outputs: &Outputs) -> State {
         let job = |task: &Task| JobState::new(&task.name, &self.output(outputs, task));
         let stage = |stage: &Stage<'_>| {
-            StageState::new(stage.file, self.tasks[stage.tasks.clone()].iter().map(job).collect())
+            stage.file.state(self.tasks[stage.tasks.clone()].iter().map(job).collect())
         };
-        State::new(self.flow, outputs.root(), self.stages.iter().map(stage).collect())
+        State::new(&self.flow.name, outputs.root(), self.stages.iter().map(stage).collect())
     }
 }

@@ -3,9 +3,6 @@
 use dfs_client::DfsPath;
 use serde::{Deserialize, Serialize};
 
-use super::entry::At;
-use super::file::{Each, Flow, Stage};
-
 pub const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +36,14 @@ pub struct StageState {
     pub from: Vec<String>,
     pub after: Vec<String>,
     pub jobs: Vec<JobState>,
+}
+
+/// What a stage has one job for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Each {
+    Chunk,
+    Partition,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,10 +91,10 @@ pub enum Change {
 }
 
 impl State {
-    pub fn new(flow: &Flow, output: &DfsPath, stages: Vec<StageState>) -> Self {
+    pub fn new(name: &str, output: &DfsPath, stages: Vec<StageState>) -> Self {
         Self {
             version: VERSION,
-            name: flow.name.clone(),
+            name: name.into(),
             output: output.to_string(),
             state: Course::NotRun,
             started_ms: None,
@@ -121,11 +126,13 @@ impl State {
     }
 }
 
-impl StageState {
-    pub fn new(stage: &Stage, jobs: Vec<JobState>) -> Self {
-        let names = |names: &[At<String>]| names.iter().map(|name| name.value.clone()).collect();
-        let (from, after) = (names(&stage.from), names(&stage.after));
-        Self { name: stage.name.clone(), for_each: stage.each(), from, after, jobs }
+impl Each {
+    /// Both what a file calls it, and its placeholder.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Chunk => "chunk",
+            Self::Partition => "partition",
+        }
     }
 }
 
