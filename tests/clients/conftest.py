@@ -5,7 +5,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from browser import chromium, watched
 from harness import Cluster, throwaway
+from playwright.sync_api import Browser, Page
 
 
 def pytest_configure() -> None:
@@ -54,3 +56,16 @@ def hadoop(tmp_path_factory: pytest.TempPathFactory) -> Path:
     )
     (home / "hadoop").chmod(0o755)
     return home / "hadoop"
+
+
+@pytest.fixture(scope="session")
+def browser() -> Iterator[Browser]:
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser: Browser, request: pytest.FixtureRequest) -> Iterator[Page]:
+    """A tab with no cookies."""
+    with watched(browser, request.node.name) as tab:
+        yield tab

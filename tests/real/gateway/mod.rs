@@ -2,6 +2,7 @@
 
 mod access;
 mod limits;
+mod pages;
 mod reading;
 mod writing;
 
@@ -16,6 +17,8 @@ use crate::harness::TestCluster;
 #[derive(Clone)]
 struct Caller {
     address: String,
+    /// Comes before each target.
+    prefix: &'static str,
     /// Whole lines.
     headers: String,
 }
@@ -36,6 +39,7 @@ impl Caller {
         Self {
             headers: format!("Host: {address}\r\n{}", authorization.unwrap_or_default()),
             address,
+            prefix: "/webhdfs/v1",
         }
     }
 
@@ -54,7 +58,7 @@ impl Caller {
     fn ask(&self, method: &str, target: &str, version: &str) -> Exchange {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         let request =
-            format!("{method} /webhdfs/v1{target} HTTP/{version}\r\n{}\r\n", self.headers);
+            format!("{method} {}{target} HTTP/{version}\r\n{}\r\n", self.prefix, self.headers);
         stream.write_all(request.as_bytes()).unwrap();
         Exchange(BufReader::new(stream))
     }
