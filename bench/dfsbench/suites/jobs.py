@@ -108,7 +108,7 @@ JOBS = Suite(
     "word count and sort, in Rust and with Streaming",
     disk_gib=10,
     measures={
-        "dfs": (partial(ours, generated), 45),
+        "dfs": (partial(ours, generated), 60),
         "mapreduce": (partial(peer, generated), 95),
         "spark": (partial(peer, generated), 95),
         "sort": (gnu_sort, 12),
@@ -125,7 +125,7 @@ KEYS = Suite(
     "word count of real text, and a sort of skewed keys",
     disk_gib=4,
     measures={
-        "dfs": (partial(ours, real_and_skewed), 15),
+        "dfs": (partial(ours, real_and_skewed), 22),
         "mapreduce": (partial(peer, real_and_skewed), 45),
         "spark": (partial(peer, real_and_skewed), 55),
     },

@@ -1,7 +1,9 @@
 """Files and names through each system's own client library."""
 
 import shlex
+from functools import partial
 
+from ..processes import BenchError
 from ..suite import BEST, SAME, Row, Suite, spaced
 from ..systems.dfs import OVER_QUIC
 from ..trial import Trial
@@ -28,7 +30,14 @@ def large(trial: Trial) -> None:
         trial.library(cluster, "read", size=GIB, jvm_warm_up=4)
         if trial.system == "dfs":
             trial.library(cluster, "read", OVER_QUIC, size=GIB, prefix="quic/")
-        trial.library(cluster, "write", "--prepare=sync", size=GIB, jvm_warm_up=1)
+        write = partial(trial.library, cluster, "write", "--prepare=sync", size=GIB, jvm_warm_up=1)
+        try:
+            write()
+        except BenchError as error:
+            if trial.system != "seaweedfs":
+                raise
+            print(f"Trying once more, as its filer can answer 500 under load: {error}")
+            write()
 
 
 LARGE = Suite(
