@@ -52,7 +52,7 @@ tests:
           - exp_labels: {severity: warning, job: dfs}
             exp_annotations:
               summary: "A datanode is dead."
-              fix: "`dfs admin datanodes` names it. Start it, or decommission it."
+              fix: "`dfs admin datanodes` names it. Start it, or use `dfs admin remove-node`."
   - interval: 1m
     input_series:
       - {series: 'up{job="dfs",instance="a"}', values: 1x20 0x40}

@@ -29,7 +29,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A datanode is dead."
-          fix: "`dfs admin datanodes` names it. Start it, or decommission it."
+          fix: "`dfs admin datanodes` names it. Start it, or use `dfs admin remove-node`."
       - alert: DfsNodeDown
         expr: up{job="dfs"} == 0
         for: 5m

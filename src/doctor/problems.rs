@@ -40,7 +40,7 @@ problems! {
     NO_LEADER: Nodes, Error, "No namenode serves requests",
         "Start a majority of the namenodes, open their TCP port to each other, and read their logs.";
     SILENT_NODE: Nodes, Error, "A node does not answer the leading namenode",
-        "Start or resume it, open the namenodes' TCP port to it, and read its log. If it is gone for good, use `dfs admin decommission` or `dfs admin remove-namenode`.";
+        "Start or resume it, open the namenodes' TCP port to it, and read its log. If it is gone for good, use `dfs admin remove-node`.";
     NOT_READY: Nodes, Error, "A node runs, but cannot do its work",
         "Fix the other findings about it, and read its log.";
     NO_DATANODE: Nodes, Error, "No datanode has joined, so nothing can be stored",
