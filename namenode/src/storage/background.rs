@@ -8,18 +8,19 @@ use dfs_protocol::{Context, Result};
 use tokio::sync::oneshot;
 
 use super::indexed::Indexed;
+use super::layer::Layer;
 use super::recovery::{self, Store};
 use super::stored::Stored;
-use super::table::{Layer, Scan, Table};
+use super::table::{Scan, Table};
 use super::{Checkpoint, Storage};
 use crate::raft::Progress;
 use crate::state::State;
 
 /// The active layer is frozen from this size on, when a whole `LULL` adds less than half as much.
 const LULL_BYTES: usize = 1 << 20;
-const LULL: Duration = Duration::from_millis(250);
+const LULL: Duration = Duration::from_secs(5);
 /// A checkpoint empties sled once it has taken this many writes.
-const SLED_WRITES: u64 = 250_000;
+const SLED_WRITES: u64 = 100_000;
 /// A tombstone counts as so many writes, since every scan has to pass it.
 const TOMBSTONE_WRITES: u64 = 16;
 /// And as so many bytes of log, since one short command can make many.

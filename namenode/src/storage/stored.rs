@@ -12,7 +12,8 @@ use dfs_protocol::Result;
 use sled::IVec;
 
 use super::indexed::{self, Indexed};
-use super::table::{Key, Layer, store_error, write_error};
+use super::layer::Layer;
+use super::table::{Key, store_error, write_error};
 
 /// In sled, it hides a row of the checkpoint. No encoded message starts with a zero.
 const TOMBSTONE: &[u8] = &[0];

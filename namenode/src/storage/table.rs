@@ -4,10 +4,7 @@
 //! background while it still hides what is under it. So readers never see sled half-written, and a
 //! key that changes often, or lives briefly, costs sled one write or none.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, btree_set};
 use std::iter::Peekable;
-use std::ops::Bound;
 use std::sync::Arc;
 
 use dfs_protocol::{Error, ErrorKind, Result};
@@ -16,56 +13,15 @@ use parking_lot::Mutex;
 use prost::Message;
 use sled::IVec;
 
+use super::layer::{Keys, Layer, Slot};
 use super::stored::{self, Stored};
 
 pub type Key = IVec;
 
-/// Roughly what a slot takes in memory, besides its key and value.
-const SLOT_BYTES: usize = 160;
 const HOT_ROWS: usize = 2048;
-
-#[derive(Clone)]
-pub struct Slot {
-    /// `None` hides the key in the layers below.
-    value: Option<IVec>,
-    /// Nothing below has the key, so removing it need leave no trace.
-    is_new: bool,
-}
-
-/// Most reads and writes are of a key that is there already, and need only the hash map.
-#[derive(Default)]
-pub struct Layer {
-    slots: HashMap<Key, Slot>,
-    order: BTreeSet<Key>,
-}
-
-impl Layer {
-    /// In order. A row with no value has been removed.
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = (&Key, Option<&IVec>)> {
-        self.order.iter().map(|key| (key, self.slots[key].value.as_ref()))
-    }
-
-    /// Sets or removes a slot, and returns the one that it held.
-    fn replace(&mut self, key: &Key, slot: Option<Slot>) -> Option<Slot> {
-        match (self.slots.entry(key.clone()), slot) {
-            (Entry::Occupied(mut entry), Some(slot)) => Some(entry.insert(slot)),
-            (Entry::Occupied(entry), None) => {
-                self.order.remove(key);
-                Some(entry.remove())
-            }
-            (Entry::Vacant(entry), Some(slot)) => {
-                self.order.insert(key.clone());
-                entry.insert(slot);
-                None
-            }
-            (Entry::Vacant(_), None) => None,
-        }
-    }
-}
 
 pub struct Table {
     active: Layer,
-    active_bytes: usize,
     /// Oldest first.
     frozen: Vec<Arc<Layer>>,
     /// `None` once closed.
@@ -96,11 +52,11 @@ pub fn write_error(error: sled::Error) -> Error {
 impl Table {
     pub fn new(stored: Stored) -> Self {
         let (active, frozen, hot, undo, scratch) = Default::default();
-        Self { active, active_bytes: 0, frozen, stored: Some(stored), hot, undo, scratch }
+        Self { active, frozen, stored: Some(stored), hot, undo, scratch }
     }
 
     pub fn get_raw(&self, key: &[u8]) -> Result<Option<IVec>> {
-        if let Some(slot) = self.layers().find_map(|layer| layer.slots.get(key)) {
+        if let Some(slot) = self.layers().find_map(|layer| layer.get(key)) {
             return Ok(slot.value.clone());
         }
         if let Some(value) = self.hot.lock().get(key) {
@@ -167,12 +123,12 @@ impl Table {
 
     pub fn roll_back(&mut self) {
         while let Some((key, earlier)) = self.undo.pop() {
-            self.replace(&key, earlier);
+            self.active.restore(&key, earlier);
         }
     }
 
     pub fn active_bytes(&self) -> usize {
-        self.active_bytes
+        self.active.bytes()
     }
 
     pub fn has_frozen(&self) -> bool {
@@ -182,7 +138,6 @@ impl Table {
     /// Starts a new active layer, and returns the old one to be written to sled.
     pub fn freeze(&mut self) -> Arc<Layer> {
         let layer = Arc::new(std::mem::take(&mut self.active));
-        self.active_bytes = 0;
         self.frozen.push(layer.clone());
         layer
     }
@@ -190,7 +145,7 @@ impl Table {
     /// Forgets a frozen layer that `stored` now has. Returns the rows on disk as they were.
     pub fn retire(&mut self, layer: &Arc<Layer>, stored: Stored) -> Option<Stored> {
         self.frozen.retain(|frozen| !Arc::ptr_eq(frozen, layer));
-        self.hot.get_mut().retain(|key, _| !layer.slots.contains_key(key));
+        self.hot.get_mut().retain(|key, _| layer.get(key).is_none());
         self.stored.replace(stored)
     }
 
@@ -216,30 +171,16 @@ impl Table {
         self.scratch[..].into()
     }
 
-    fn write(&mut self, key: Key, mut slot: Slot) {
-        let held = self.active.slots.get(&key);
-        slot.is_new = held.map_or(slot.is_new, |held| held.is_new);
-        let leaves_no_trace = slot.is_new && slot.value.is_none();
-        let earlier = self.replace(&key, (!leaves_no_trace).then_some(slot));
+    fn write(&mut self, key: Key, slot: Slot) {
+        let earlier = self.active.write(&key, slot);
         self.undo.push((key, earlier));
     }
-
-    fn replace(&mut self, key: &Key, slot: Option<Slot>) -> Option<Slot> {
-        self.active_bytes += slot.as_ref().map_or(0, |slot| weight(key, slot));
-        let earlier = self.active.replace(key, slot);
-        self.active_bytes -= earlier.as_ref().map_or(0, |slot| weight(key, slot));
-        earlier
-    }
-}
-
-fn weight(key: &Key, slot: &Slot) -> usize {
-    SLOT_BYTES + key.len() + slot.value.as_ref().map_or(0, |value| value.len())
 }
 
 /// Merges the layers and the rows on disk.
 pub struct Scan<'a> {
     prefix: Key,
-    layers: Vec<(&'a Layer, Peekable<btree_set::Range<'a, Key>>)>,
+    layers: Vec<(&'a Layer, Peekable<Keys<'a>>)>,
     stored: Peekable<stored::Rows<'a>>,
 }
 
@@ -254,8 +195,7 @@ impl<'a> Scan<'a> {
         prefix: Key,
         after: &[u8],
     ) -> Self {
-        let range = (Bound::Excluded(after), Bound::Unbounded);
-        let layers = layers.map(|layer| (layer, layer.order.range::<[u8], _>(range).peekable()));
+        let layers = layers.map(|layer| (layer, layer.keys_after(after).peekable()));
         let mut layers: Vec<_> = layers.collect();
         layers.retain_mut(|(_, keys)| keys.peek().is_some_and(|key| key.starts_with(&prefix)));
         Self { stored: stored.scan(prefix.clone(), after).peekable(), prefix, layers }
@@ -289,7 +229,7 @@ impl Iterator for Scan<'_> {
             for (_, keys) in &mut self.layers {
                 keys.next_if_eq(&key);
             }
-            if let Some(value) = &layer.slots[key].value {
+            if let Some(value) = layer.value_of(key) {
                 return Some(Ok((key.clone(), value.clone())));
             }
         }
@@ -312,7 +252,10 @@ mod tests {
         for step in 1..5000u64 {
             // Long enough for a checkpoint to have several pages.
             let value = step.to_string().repeat(random.usize(0..300));
-            let key = Key::from(&[random.u8(0..3), random.u8(0..12)]);
+            // Keys differ within their first 16 bytes, beyond them, or only in trailing zeros.
+            let mut key = vec![0; [2, 3, 20][random.usize(..3)]];
+            (key[0], *key.last_mut().unwrap()) = (random.u8(0..3), random.u8(0..4));
+            let key = Key::from(key);
             match random.u8(0..40) {
                 0 => {
                     table.keep();
@@ -352,8 +295,7 @@ mod tests {
             let rows = table.scan_after(key[..1].into(), &key).unwrap().decoded::<String>();
             let expected = model.clone().into_iter().filter(|(it, _)| it[0] == key[0] && *it > key);
             assert!(rows.map(Result::unwrap).eq(expected), "step {step}");
-            let bytes = table.active.slots.iter().map(|(key, slot)| weight(key, slot));
-            assert_eq!(table.active_bytes, bytes.sum::<usize>());
+            assert_eq!(table.active_bytes(), table.active.recount());
         }
     }
 }
