@@ -11,6 +11,7 @@ pub mod gate;
 mod link;
 pub mod local;
 mod namenodes;
+mod provider;
 pub mod quic;
 mod refusals;
 mod renewal;

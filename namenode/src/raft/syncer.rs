@@ -30,7 +30,7 @@ struct File {
 impl Syncer {
     pub fn new(records: RecordLog) -> Arc<Self> {
         let (waiting, failure, syncs) = Default::default();
- let file = File { records, waiting, failure, syncs };
+        let file = File { records, waiting, failure, syncs };
         Arc::new(Self { file: Mutex::new(file), synced_aside: Notify::new() })
     }
 
@@ -39,8 +39,8 @@ impl Syncer {
     }
 
     pub fn syncs(&self) -> Arc<Latencies> {
- self.file.lock().syncs.clone()
-}
+        self.file.lock().syncs.clone()
+    }
 
     pub fn append(&self, body: &[u8]) -> Result<LogPosition> {
         self.file.lock().unless_failed(|records| records.append(body))
