@@ -164,9 +164,11 @@ mod tests {
     #[test]
     fn the_tree_is_consistent_and_every_command_has_an_example() {
         tree().debug_assert();
-        for command in own_commands().get_subcommands() {
+        let mut commands = vec![tree()];
+        while let Some(command) = commands.pop() {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(help.contains("dfs "), "{command}");
+            commands.extend(command.get_subcommands().filter(|it| !it.is_hide_set()).cloned());
         }
     }
 }

@@ -15,27 +15,33 @@ use crate::report::Report;
 #[derive(Subcommand, Debug)]
 pub enum AdminCommand {
     /// Show the space, the nodes, and how many blocks are at risk
+    #[command(after_help = "Example:\n  dfs admin report")]
     Report {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
     },
     /// Have every replica below PATH verified now, and what is damaged replaced
+    #[command(after_help = "Example:\n  dfs admin scrub /data")]
     Scrub {
         #[arg(default_value = "/")]
         path: String,
     },
     /// List the datanodes, with their racks and states
+    #[command(after_help = "Example:\n  dfs admin datanodes --json")]
     Datanodes(Format),
     #[command(flatten)]
     Duty(DutyCommand),
     #[command(flatten)]
     Joined(NodesCommand),
     /// Keep a restored namespace: let replicas be deleted, and files appended to, again
+    #[command(after_help = "Example:\n  dfs admin accept-restore")]
     AcceptRestore,
     /// List the namenodes, and show which one leads
+    #[command(after_help = "Example:\n  dfs admin namenodes")]
     Namenodes(Format),
     /// Take a namenode out of the group for good. If it is running, it exits
+    #[command(after_help = "Example:\n  dfs admin remove-namenode 10.0.0.3:8020")]
     RemoveNamenode {
         /// Its id or address, as `dfs admin namenodes` shows it
         namenode: String,

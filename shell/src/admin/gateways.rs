@@ -10,8 +10,10 @@ use super::Format;
 #[derive(clap::Subcommand, Debug)]
 pub enum WebhdfsCommand {
     /// List the gateways that are running
+    #[command(after_help = "Example:\n  dfs webhdfs list")]
     List(Format),
     /// Print, in PEM, the authority that signs the certificates which gateways make for themselves
+    #[command(after_help = "Example:\n  dfs webhdfs certificate > dfs.pem")]
     Certificate,
 }
 

@@ -40,6 +40,7 @@ pub enum Command {
 #[derive(Subcommand, Debug)]
 pub enum TokenCommand {
     /// Print a new token for USER, who is made if need be. It cannot be shown again
+    #[command(after_help = "Example:\n  dfs token create ann --expires 30d --groups analysts")]
     Create {
         user: String,
         /// How long it lasts, such as 12h or 30d [default: until it is revoked]
@@ -50,21 +51,26 @@ pub enum TokenCommand {
         groups: Option<Vec<String>>,
     },
     /// List your tokens, or as the superuser everyone's
+    #[command(after_help = "Example:\n  dfs token list")]
     List(Format),
     /// End a token at once
+    #[command(after_help = "Example:\n  dfs token revoke 5f0c2e9a41d7b386")]
     Revoke {
         /// As `token list` shows it
         id: String,
     },
     /// Print the token that this client uses
+    #[command(after_help = "Example:\n  dfs token print")]
     Print(gateways::HadoopFile),
 }
 
 #[derive(Subcommand, Debug)]
 pub enum UserCommand {
     /// List the users and their groups
+    #[command(after_help = "Example:\n  dfs user list")]
     List(Format),
     /// Replace a user's groups, for all of its tokens at once
+    #[command(after_help = "Example:\n  dfs user groups ann staff,audit")]
     Groups {
         user: String,
         /// Between commas; '' for none
@@ -76,6 +82,7 @@ pub enum UserCommand {
 #[derive(Subcommand, Debug)]
 pub enum ConfigCommand {
     /// Show every setting: its value, where that came from, its default, names and meaning
+    #[command(after_help = "Example:\n  dfs config list --json")]
     List(Format),
 }
 

@@ -7,6 +7,7 @@ use crate::format::{Align, Table};
 pub const HELP: Spec = Spec {
     name: "help",
     summary: "Explain the given commands, or all of them.",
+    example: "put",
     flags: &[],
     operands: ("[<command> ...]", 0..=MANY),
     syntax: Syntax::DashedOperands,
@@ -17,6 +18,7 @@ pub const HELP: Spec = Spec {
 pub const USAGE: Spec = Spec {
     name: "usage",
     summary: "Show how the given commands are called, or all of them.",
+    example: "put",
     run: |shell, args| Box::pin(async { explain(shell, args, usage_line, []) }),
     ..HELP
 };
@@ -56,7 +58,8 @@ pub fn overview() -> String {
 pub fn page(spec: &Spec) -> String {
     let mut flags = Table::new(Align::Left);
     spec.flags.iter().for_each(|flag| flags.add([flag.0, flag.1]));
-    let body = format!("{}\n{}", spec.summary, flags.take_text());
+    let (summary, flags) = (spec.summary, flags.take_text());
+    let body = format!("{summary}\n{flags}Example: dfs -{} {}", spec.name, spec.example);
     let indented: String = body.lines().map(|line| format!("  {line}\n")).collect();
     format!("{} :\n{indented}", synopsis(spec))
 }
@@ -87,6 +90,14 @@ mod tests {
         assert!(unknown_command("copyfromlocal", &[]).ends_with("did you mean copyFromLocal?"));
         assert!(unknown_command("clutser", &["cluster"]).ends_with("did you mean cluster?"));
         assert!(!unknown_command("-frobnicate", &[]).contains("did you mean"));
+    }
+
+    #[test]
+    fn every_example_is_a_valid_command_line() {
+        for spec in commands::all() {
+            let words = shlex::split(spec.example).unwrap().into();
+            assert!(matches!(Arguments::parse(spec, words), Ok(Some(_))), "{}", spec.name);
+        }
     }
 
     #[test]

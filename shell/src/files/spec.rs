@@ -15,6 +15,8 @@ pub const RECURSIVE: Flag = Flag("-R", "Do the same to everything below.");
 pub struct Spec {
     pub name: &'static str,
     pub summary: &'static str,
+    /// What follows the command's name in its example.
+    pub example: &'static str,
     pub flags: &'static [Flag],
     /// The operands as the usage line shows them, and how many there may be.
     pub operands: (&'static str, RangeInclusive<usize>),
@@ -88,6 +90,7 @@ impl Spec {
         let operands = Arg::new("operands").num_args(0..).value_hint(ValueHint::AnyPath);
         clap::Command::new(self.name)
             .about(self.summary.lines().next().unwrap_or_default().trim_end_matches('.'))
+            .after_help(format!("Example:\n  dfs -{} {}", self.name, self.example))
             .disable_help_flag(true)
             .args(self.flags.iter().map(|flag| flag.to_clap()))
             .arg(operands.help(self.operands.0))

@@ -11,6 +11,7 @@ use crate::files::{Arguments, Outcome, Shell, usage};
 pub const GETFACL: Spec = Spec {
     name: "getfacl",
     summary: "Show an access control list, and a directory's default one.",
+    example: "/data",
     flags: &[RECURSIVE],
     operands: ("<path>", 1..=1),
     syntax: Syntax::FlagsFirst,
@@ -25,6 +26,7 @@ pub const SETFACL: Spec = Spec {
     name: "setfacl",
     summary: "Change an access control list.\n\
               Entries stand between commas: [default:]user|group|mask|other:[NAME]:rwx.",
+    example: "-m user:bob:r-x /data",
     flags: &[
         RECURSIVE,
         Flag("-b", "Remove all but the owner's, the group's and the others' entries."),

@@ -17,6 +17,7 @@ const READY_POLL: Duration = Duration::from_millis(100);
 pub const DFSADMIN: Spec = Spec {
     name: "dfsadmin",
     summary: "Set quotas, or report on or wait for the cluster, as hdfs dfsadmin does.",
+    example: "-setSpaceQuota 1t /user/ann",
     flags: &[
         Flag("-report", "Show the space, the nodes, and how many blocks are at risk."),
         Flag("-setQuota <names>", "Limit the files and directories in each tree."),
@@ -34,6 +35,7 @@ pub const DFSADMIN: Spec = Spec {
 pub const GETCONF: Spec = Spec {
     name: "getconf",
     summary: "Print a setting, as hdfs getconf does.",
+    example: "-confKey dfs.replication",
     flags: &[
         Flag("-confKey <key>", "Print this setting."),
         Flag("-namenodes", "Print the namenodes' hosts."),

@@ -14,6 +14,7 @@ use crate::files::{Arguments, Outcome, Shell, usage};
 pub const TOUCHZ: Spec = Spec {
     name: "touchz",
     summary: "Make empty files. One that has data is refused.",
+    example: "/data/_SUCCESS",
     flags: &[],
     operands: ("<path> ...", 1..=MANY),
     syntax: Syntax::FlagsFirst,
@@ -24,6 +25,7 @@ pub const TOUCHZ: Spec = Spec {
 pub const TOUCH: Spec = Spec {
     name: "touch",
     summary: "Set the times of access and modification to now, making files that are missing.",
+    example: "/data/ready",
     flags: &[
         Flag("-a", "Set only the time of access."),
         Flag("-m", "Set only the time of modification."),
@@ -38,6 +40,7 @@ pub const TOUCH: Spec = Spec {
 pub const TRUNCATE: Spec = Spec {
     name: "truncate",
     summary: "Cut files to a length, each in one step.",
+    example: "1024 /logs/today.log",
     flags: &[Flag("-w", "No effect: the cut is always complete when the command ends.")],
     operands: ("<length> <path> ...", 2..=MANY),
     run: |shell, args| Box::pin(truncate(shell, args)),
@@ -47,6 +50,7 @@ pub const TRUNCATE: Spec = Spec {
 pub const CONCAT: Spec = Spec {
     name: "concat",
     summary: "Move the contents of the sources to the end of the target, in one step.",
+    example: "/logs/week /logs/monday /logs/tuesday",
     operands: ("<target> <src> ...", 2..=MANY),
     run: |shell, args| Box::pin(concat(shell, args)),
     ..TOUCHZ

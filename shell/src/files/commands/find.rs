@@ -23,6 +23,7 @@ pub const FIND: Spec = Spec {
               Tests: -name PATTERN, -iname PATTERN, -type f|d, -size [+-]N[cbkMGT],\n\
               -mtime [+-]DAYS, -mmin [+-]MINUTES; numbers round as in POSIX find.\n\
               Actions: -print (the default), -print0. -a or -and may stand between them.",
+    example: "/data -name '*.csv'",
     flags: &[
         Flag("-L", "Follow links, which a cluster does not have."),
         Flag("-H", "Follow the links among the arguments."),

@@ -16,6 +16,7 @@ const LISTED_FILES: usize = 1000;
 pub const FSCK: Spec = Spec {
     name: "fsck",
     summary: "Say which files are at risk, and why. The status is 1 if a block cannot be read.",
+    example: "/data -files -blocks",
     flags: &[
         Flag("-files", "Show the healthy files too."),
         Flag("-blocks", "Show every file's blocks."),

@@ -15,6 +15,7 @@ pub const STAT: Spec = Spec {
               %n name, %F type, %b size, %o block size, %r replicas, %u owner, %g group,\n\
               %a and %A mode in octal and in letters, %x and %y times of access and\n\
               modification in UTC, %X and %Y the same in milliseconds since 1970.",
+    example: "'%b %n' /data/a.csv",
     flags: &[RECURSIVE, JSON],
     operands: ("[<format>] <path> ...", 1..=MANY),
     syntax: Syntax::FlagsFirst,
@@ -25,6 +26,7 @@ pub const STAT: Spec = Spec {
 pub const TEST: Spec = Spec {
     name: "test",
     summary: "Answer one question about a path, with the exit status 0 for yes and 1 for no.",
+    example: "-d /data",
     flags: &[
         Flag("-d", "Is it a directory?"),
         Flag("-e", "Does it exist?"),
@@ -42,6 +44,7 @@ pub const TEST: Spec = Spec {
 pub const CHECKSUM: Spec = Spec {
     name: "checksum",
     summary: "Print each file's BLAKE3 hash, the same that b3sum prints.",
+    example: "/data/a.csv",
     flags: &[Flag("-v", "Add the block size.")],
     operands: ("<src> ...", 1..=MANY),
     run: |shell, args| Box::pin(checksum(shell, args)),

@@ -20,6 +20,7 @@ pub const LS: Spec = Spec {
     name: "ls",
     summary: "List files and directories, or the home directory.\n\
               The columns are mode, replicas, owner, group, size, time and path.",
+    example: "-h /data",
     flags: &[
         Flag("-C", "Print only the paths."),
         Flag("-d", "Show a directory itself, not its entries."),

@@ -22,6 +22,7 @@ const NO_SNAPSHOTS: Flag = Flag("-x", "Leave out snapshots, of which there are n
 pub const DU: Spec = Spec {
     name: "du",
     summary: "Show the size of each entry, and the space that its replicas take.",
+    example: "-s -h /data",
     flags: &[Flag("-s", "Show one total for each argument."), HUMAN, HEADER, NO_SNAPSHOTS, JSON],
     operands: ("[<path> ...]", 0..=MANY),
     syntax: Syntax::FlagsFirst,
@@ -32,6 +33,7 @@ pub const DU: Spec = Spec {
 pub const COUNT: Spec = Spec {
     name: "count",
     summary: "Count the directories, files and bytes at and below each path.",
+    example: "-q -h /user/ann",
     flags: &[
         Flag("-q", "First show the name and space quotas, and what is left of each."),
         HUMAN,
@@ -54,6 +56,7 @@ pub const COUNT: Spec = Spec {
 pub const DF: Spec = Spec {
     name: "df",
     summary: "Show the capacity, use and free space of the file system.",
+    example: "-h",
     flags: &[HUMAN, JSON],
     run: |shell, args| Box::pin(df(shell, args)),
     ..DU

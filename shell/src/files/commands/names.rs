@@ -11,6 +11,7 @@ use crate::files::{Arguments, Outcome, Shell, usage};
 pub const MKDIR: Spec = Spec {
     name: "mkdir",
     summary: "Make directories.",
+    example: "-p /data/2027/01",
     flags: &[Flag("-p", "Make missing ancestors too, and accept a directory that exists.")],
     operands: ("<path> ...", 1..=MANY),
     syntax: Syntax::FlagsFirst,
@@ -21,6 +22,7 @@ pub const MKDIR: Spec = Spec {
 pub const MV: Spec = Spec {
     name: "mv",
     summary: "Rename, or move into a directory; each source in one step.",
+    example: "-f /data/a.new /data/a.csv",
     flags: &[
         Flag("-f", "Replace a file or an empty directory. Its name never vanishes."),
         Flag("-n", "Leave a source where it is if its target exists, without failing."),

@@ -19,6 +19,7 @@ pub const CHMOD: Spec = Spec {
     name: "chmod",
     summary: "Change modes: 750, 1777, or letters as in u+rwX,go=r,+t.\n\
               With no class, a change is for everyone, whatever the umask.",
+    example: "-R g+rX /data",
     flags: &[RECURSIVE],
     operands: ("<mode> <path> ...", 2..=MANY),
     syntax: Syntax::DashedOperands,
@@ -29,6 +30,7 @@ pub const CHMOD: Spec = Spec {
 pub const CHOWN: Spec = Spec {
     name: "chown",
     summary: "Change the owner, the group or both.",
+    example: "-R ann:analysts /data",
     operands: ("[<owner>][:[<group>]] <path> ...", 2..=MANY),
     syntax: Syntax::FlagsFirst,
     run: |shell, args| {
@@ -42,6 +44,7 @@ pub const CHOWN: Spec = Spec {
 pub const CHGRP: Spec = Spec {
     name: "chgrp",
     summary: "Change the group.",
+    example: "-R analysts /data",
     operands: ("<group> <path> ...", 2..=MANY),
     run: |shell, args| Box::pin(chown(shell, args, "", args.operands[0].trim())),
     ..CHOWN
@@ -50,6 +53,7 @@ pub const CHGRP: Spec = Spec {
 pub const SETREP: Spec = Spec {
     name: "setrep",
     summary: "Set how many replicas the files at and below each path should have.",
+    example: "-w 2 /data",
     flags: &[
         Flag("-R", "No effect: it always descends."),
         Flag("-w", "Wait until every block has that many."),

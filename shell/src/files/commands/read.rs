@@ -22,6 +22,7 @@ pub const IGNORE_CRC: Flag = Flag("-ignoreCrc", "No effect: every byte is always
 pub const CAT: Spec = Spec {
     name: "cat",
     summary: "Print files.",
+    example: "'/counts/part-*'",
     flags: &[IGNORE_CRC],
     operands: ("<src> ...", 1..=MANY),
     syntax: Syntax::FlagsFirst,
@@ -36,6 +37,7 @@ pub const CAT: Spec = Spec {
 pub const HEAD: Spec = Spec {
     name: "head",
     summary: "Print the first 1024 bytes of a file.",
+    example: "/data/a.csv",
     flags: &[],
     operands: ("<file>", 1..=1),
     run: |shell, args| Box::pin(head(shell, args)),
@@ -45,6 +47,7 @@ pub const HEAD: Spec = Spec {
 pub const TAIL: Spec = Spec {
     name: "tail",
     summary: "Print the last 1024 bytes of a file.",
+    example: "-f /logs/today.log",
     flags: &[
         Flag("-f", "Go on to print what is added; start again if the file is replaced or cut."),
         Flag("-s <milliseconds>", "How long -f pauses between looks; 1000 by default."),

@@ -12,6 +12,7 @@ use crate::files::{Arguments, Failure, Outcome, Shell, usage};
 pub const RM: Spec = Spec {
     name: "rm",
     summary: "Delete files, or move them to the trash if fs.trash.interval is set.",
+    example: "-r /data/old",
     flags: &[
         Flag("-f", "Pass over what does not exist."),
         Flag("-r", "Delete directories too, each in one step."),
@@ -28,6 +29,7 @@ pub const RM: Spec = Spec {
 pub const RMDIR: Spec = Spec {
     name: "rmdir",
     summary: "Delete empty directories.",
+    example: "/data/empty",
     flags: &[Flag("--ignore-fail-on-non-empty", "Pass over a directory that has entries.")],
     operands: ("<dir> ...", 1..=MANY),
     run: |shell, args| Box::pin(rmdir(shell, args)),
@@ -37,6 +39,7 @@ pub const RMDIR: Spec = Spec {
 pub const EXPUNGE: Spec = Spec {
     name: "expunge",
     summary: "Delete what has been in your trash for longer than fs.trash.interval.",
+    example: "-immediate",
     flags: &[
         Flag("-immediate", "Delete everything in it."),
         Flag("-fs <uri>", "The file system whose trash is meant."),
@@ -50,6 +53,7 @@ pub const RESTORE: Spec = Spec {
     name: "restore",
     summary: "Bring things back from your trash.\n\
               Give the path that one had, for its latest version, or its path in the trash.",
+    example: "/data/a.csv",
     flags: &[],
     operands: ("<path> ...", 1..=MANY),
     run: |shell, args| Box::pin(restore(shell, args)),

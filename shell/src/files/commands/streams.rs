@@ -17,6 +17,7 @@ pub const APPEND_TO_FILE: Spec = Spec {
     name: "appendToFile",
     summary: "Add local files, or - for standard input, to a file, which is made if need be.\n\
               It grows by all of them or by none.",
+    example: "today.log /logs/all.log",
     flags: &[Flag("-n", "No effect: how a file is cut into blocks never shows.")],
     operands: ("<localsrc> ... <dst>", 2..=MANY),
     syntax: Syntax::FlagsFirst,
@@ -28,6 +29,7 @@ pub const GETMERGE: Spec = Spec {
     name: "getmerge",
     summary: "Join files, and the files in directories, into one local file.\n\
               It replaces the old one only once it is complete.",
+    example: "/counts counts.tsv",
     flags: &[
         Flag("-nl", "Add a newline after each file."),
         Flag("-skip-empty-file", "Add none after an empty file."),

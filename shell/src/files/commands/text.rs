@@ -26,6 +26,7 @@ const RECORD_LIMIT: usize = 256 << 20;
 pub const TEXT: Spec = Spec {
     name: "text",
     summary: "Print files, decoding SequenceFiles, gzip, .bz2, .deflate, .lz4, .snappy and .zst.",
+    example: "/logs/monday.gz",
     run: |shell, args| Box::pin(shell.each(&args.operands, async |item| text(shell, item).await)),
     ..CAT
 };

@@ -29,6 +29,7 @@ const QUEUE: Flag = Flag("-q <size>", "No effect: files are found as fast as the
 pub const PUT: Spec = Spec {
     name: "put",
     summary: "Copy local files and trees, or - for standard input, to the cluster.",
+    example: "a.csv b.csv /data",
     flags: &[FORCE, SKIP, KEEP, ONE_REPLICA, DIRECT, THREADS, QUEUE],
     operands: ("<localsrc> ... [<dst>]", 1..=MANY),
     syntax: Syntax::FlagsFirst,
@@ -39,6 +40,7 @@ pub const PUT: Spec = Spec {
 pub const MOVE_FROM_LOCAL: Spec = Spec {
     name: "moveFromLocal",
     summary: "As put, then delete each source once all of it is durable in the cluster.",
+    example: "today.log /logs",
     flags: &[FORCE, KEEP, ONE_REPLICA, DIRECT, THREADS],
     run: |shell, args| Box::pin(upload(shell, args, Sources::Go)),
     ..PUT
@@ -47,6 +49,7 @@ pub const MOVE_FROM_LOCAL: Spec = Spec {
 pub const GET: Spec = Spec {
     name: "get",
     summary: "Copy files and trees to the local disk.",
+    example: "/data/a.csv .",
     flags: &[
         FORCE,
         SKIP,
@@ -64,6 +67,7 @@ pub const GET: Spec = Spec {
 pub const MOVE_TO_LOCAL: Spec = Spec {
     name: "moveToLocal",
     summary: "As get, then delete each source once all of it is durable on the local disk.",
+    example: "/logs/today.log .",
     flags: &[FORCE, KEEP, THREADS],
     run: |shell, args| Box::pin(download(shell, args, Sources::Go)),
     ..GET
@@ -72,6 +76,7 @@ pub const MOVE_TO_LOCAL: Spec = Spec {
 pub const CP: Spec = Spec {
     name: "cp",
     summary: "Copy files and trees. A file:// URI is on the local disk, and webhdfs:// on another cluster.",
+    example: "-p /data /backup/data",
     flags: &[FORCE, SKIP, KEEP_SOME, DIRECT, THREADS, QUEUE],
     operands: ("<src> ... <dst>", 2..=MANY),
     run: |shell, args| Box::pin(cp(shell, args)),
@@ -82,6 +87,7 @@ pub const SYNC: Spec = Spec {
     name: "sync",
     summary: "Make <dst> hold what <src> holds, copying only files whose hashes differ.\n\
               Either may be a file:// or webhdfs:// URI. Run it again to resume it.",
+    example: "webhdfs://namenode:9870/data /data",
     flags: &[
         Flag("--dry-run", "Print what would be done, and change nothing."),
         Flag("--delete", "Remove from <dst> what <src> lacks."),

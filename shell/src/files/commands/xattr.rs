@@ -14,6 +14,7 @@ const NAMESPACES: [&str; 5] = ["user", "trusted", "security", "system", "raw"];
 pub const GETFATTR: Spec = Spec {
     name: "getfattr",
     summary: "Show extended attributes.",
+    example: "-d /data/a.csv",
     flags: &[
         RECURSIVE,
         Flag("-n <name>", "Show this one."),
@@ -29,6 +30,7 @@ pub const GETFATTR: Spec = Spec {
 pub const SETFATTR: Spec = Spec {
     name: "setfattr",
     summary: "Set or remove an extended attribute.",
+    example: "-n user.source -v survey /data/a.csv",
     flags: &[
         Flag("-n <name>", "Set this one, such as user.colour."),
         Flag("-v <value>", "Its value: text, \"text\", 0x and hex, or 0s and base64."),
