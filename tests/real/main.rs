@@ -18,6 +18,7 @@ mod health;
 mod hosts;
 mod jobs;
 mod jobs_engine;
+mod manual;
 mod namenode_disk;
 mod partitions;
 mod remote;
