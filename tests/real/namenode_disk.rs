@@ -1,7 +1,7 @@
 //! What can happen to a namenode's directory. Each leads to repair or to a clear refusal.
 
 use std::fs;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -56,16 +56,13 @@ fn kills_in_a_checkpoint_and_in_the_replay_after_it_lose_nothing() {
         cluster.kill(NAMENODE).unwrap();
         is_over.store(true, Ordering::Relaxed);
 
-        // The store is made anew, and then filled from a checkpoint and from the log.
-        let store = inside(&cluster, "store/db");
+        // A start removes what the store held, just before it replays the log.
+        let stale = inside(&cluster, "store/stale");
         for _ in 0..2 {
-            let old =
-                fs::File::open(&store).and_then(|file| Ok((file.metadata()?.ino(), file))).unwrap();
+            fs::create_dir_all(&stale).unwrap();
             let start = dfs(["namenode", "--listen", "127.0.0.1:0", "--dir"]);
             let _killed = start.arg(inside(&cluster, "")).spawn();
-            eventually("the replay begins", || {
-                fs::metadata(&store).is_ok_and(|new| new.ino() != old.0)
-            });
+            eventually("the replay begins", || !stale.exists());
         }
         restart(&cluster).succeeds();
         load.join().unwrap()
