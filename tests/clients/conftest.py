@@ -30,7 +30,7 @@ def secure() -> Iterator[Cluster]:
     """The user ann, where only HTTPS and a token will do. Reads go to a datanode's gateway."""
     with throwaway("--https", "-Ddfs.datanode.http.address=127.0.0.1:0") as cluster:
         # The gateway that starts last has met all the others.
-        cluster.dfs("cluster", "restart", "gateway")
+        cluster.run("cluster", "restart", "gateway")
         yield cluster.as_user("ann")
 
 
@@ -38,8 +38,8 @@ def secure() -> Iterator[Cluster]:
 def folder(plain: Cluster) -> str:
     """A new directory of ann's in the plain cluster."""
     path = f"/{uuid.uuid4().hex}"
-    plain.dfs("-mkdir", path)
-    plain.dfs("-chown", "ann", path)
+    plain.run("-mkdir", path)
+    plain.run("-chown", "ann", path)
     return path
 
 

@@ -28,11 +28,11 @@ def test_a_pipe_goes_to_the_second_step_and_a_form_to_both(plain, folder):
     run(*CURL, "-T", "-", plain.link(f"{folder}/piped", "CREATE&data=true"), stdin=DATA)
     form = "op=DELETE&a=1+2%20"
     run(*CURL, "-X", "PUT", "--data-binary", form, plain.link(f"{folder}/form", "CREATE"))
-    assert plain.dfs("-cat", f"{folder}/piped", f"{folder}/form") == DATA + form.encode()
+    assert plain.run("-cat", f"{folder}/piped", f"{folder}/form") == DATA + form.encode()
 
 
 def test_a_download_is_resumed(plain, folder, local):
-    plain.dfs("-put", local, folder)
+    plain.run("-put", local, folder)
     local.write_bytes(DATA[: MIB + 1])
     run(*CURL, "-C", "-", "-o", local, plain.link(f"{folder}/data", "OPEN"))
     assert local.read_bytes() == DATA
@@ -54,16 +54,16 @@ def test_a_certificate_is_kept_or_given_and_its_authority_outlasts_a_new_name(tm
     with throwaway("--https", "--datanodes=1") as cluster:
         host, port = cluster.address.split(":")
         trusted = tmp_path / "trusted.pem"
-        trusted.write_bytes(cluster.dfs("webhdfs", "certificate"))
+        trusted.write_bytes(cluster.run("webhdfs", "certificate"))
         assert trusted.read_text() == Path(cluster.env["WEBHDFS_CERTIFICATE"]).read_text()
         before = ssl.get_server_certificate((host, int(port)))
-        cluster.dfs("cluster", "restart", "gateway")
+        cluster.run("cluster", "restart", "gateway")
         assert ssl.get_server_certificate((host, int(port))) == before
 
         link = cluster.link("/", "LISTSTATUS").replace(host, "files.test")
         curl = [*CURL, "--resolve", f"files.test:{port}:{host}", link, "--cacert"]
         run(*curl, trusted, status=UNTRUSTED)
-        cluster.dfs("cluster", "start", "-Ddfs.webhdfs.host.names=files.test")
+        cluster.run("cluster", "start", "-Ddfs.webhdfs.host.names=files.test")
         run(*curl, trusted)
 
         given, key = tmp_path / "given.pem", tmp_path / "key.pem"
@@ -71,7 +71,7 @@ def test_a_certificate_is_kept_or_given_and_its_authority_outlasts_a_new_name(tm
         run("openssl", *request, "-out", given, "-keyout", key)
         given.write_bytes(given.read_bytes().replace(b"\n", b"\r\n"))
         files = [f"-Ddfs.webhdfs.https.certificate={given}", f"-Ddfs.webhdfs.https.key={key}"]
-        status = json.loads(cluster.dfs("cluster", "start", "--json", *files))
+        status = json.loads(cluster.run("cluster", "start", "--json", *files))
         assert status["webhdfs"] == cluster.url and "webhdfs_certificate" not in status
         run(*curl, given)
         run(*curl, trusted, status=UNTRUSTED)

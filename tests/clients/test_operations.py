@@ -63,7 +63,7 @@ def test_quotas_are_set_and_lifted_separately(call):
 
 def test_blocks_are_located_joined_and_cut(call, plain, folder):
     for name in "ab":
-        plain.dfs("-put", "-", f"{folder}/{name}", stdin=noise(MIB + 5))
+        plain.run("-put", "-", f"{folder}/{name}", stdin=noise(MIB + 5))
     assert call("POST", "a", "CONCAT", sources=f"{folder}/b") is None
     assert call("POST", "a", "TRUNCATE", newlength=MIB + 9) == {"boolean": True}
     assert call("POST", "a", "TRUNCATE", newlength=9 * MIB) == "HadoopIllegalArgumentException"
@@ -82,7 +82,7 @@ def test_the_cluster_describes_itself(call, plain):
     assert call("GET", "", "GETSERVERDEFAULTS")["FsServerDefaults"]["blockSize"] == MIB
     status = call("GET", "", "GETSTATUS")["FsStatus"]
     assert status["capacity"] >= status["remaining"] > 0
-    plain.dfs("-mkdir", "-p", "/user/tess/.Trash")
+    plain.run("-mkdir", "-p", "/user/tess/.Trash")
     assert call("GET", "", "GETTRASHROOTS") == {"Paths": []}
     roots = call("GET", "", "GETTRASHROOTS", allusers=True)["Paths"]
     assert [root["path"] for root in roots] == ["/user/tess/.Trash"]

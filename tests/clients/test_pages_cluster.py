@@ -26,7 +26,7 @@ def test_a_token_signs_in_and_stays_out_of_urls_and_scripts(page, plain):
 
 
 def test_a_name_signs_in_with_that_users_rights(page, plain, folder):
-    plain.dfs("-chmod", "700", folder)
+    plain.run("-chmod", "700", folder)
     visit(page, plain, f"/files{folder}")
     page.get_by_label("Or a user name").fill("bob")
     page.keyboard.press("Enter")
@@ -60,10 +60,10 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page, plain):
 
 def test_trouble_appears_with_its_fix_and_the_page_outlasts_the_gateway(page):
     with throwaway() as cluster:
-        cluster.dfs("-put", "-", "/a", stdin=noise(100_000))
+        cluster.run("-put", "-", "/a", stdin=noise(100_000))
         sign_in(page, cluster)
         expect(page.get_by_role("group", name="Live datanodes")).to_contain_text("3 of 3")
-        cluster.dfs("cluster", "kill", "datanode-2")
+        cluster.run("cluster", "kill", "datanode-2")
         expect(page.get_by_text("dfs cluster restart datanode-2")).to_be_visible()
         expect(page.get_by_text("1 block has too few replicas")).to_be_visible()
         expect(card(page, "Throughput").locator("path.trace:not([d=''])")).to_have_count(2)
@@ -73,8 +73,8 @@ def test_trouble_appears_with_its_fix_and_the_page_outlasts_the_gateway(page):
         visit(page, cluster, "/nodes")
         expect(rows(page, "Datanodes").first).to_contain_text("silent")
 
-        cluster.dfs("cluster", "kill", "gateway")
+        cluster.run("cluster", "kill", "gateway")
         expect(page.get_by_role("alert")).to_contain_text("The gateway does not answer")
-        cluster.dfs("cluster", "start")
+        cluster.run("cluster", "start")
         expect(rows(page, "Datanodes").get_by_text("in service")).to_have_count(3)
         expect(page.get_by_role("alert")).to_have_count(0)

@@ -32,7 +32,7 @@ def test_the_keyboard_uploads_replaces_and_downloads_a_file(page, plain, folder)
     expect(rows(page, "Entries")).to_contain_text("ann:")
     choose(page, name, data)
     expect(page.get_by_role("alert")).to_contain_text("already exists")
-    assert plain.dfs("-cat", f"{folder}/*") == b"old"
+    assert plain.run("-cat", f"{folder}/*") == b"old"
     press(page, page.get_by_role("button", name="Replace"))
     expect(rows(page, "Entries")).to_contain_text("2 MiB")
     expect(page.get_by_role("progressbar").last).to_have_attribute("aria-valuenow", "100")
@@ -50,7 +50,7 @@ def test_the_keyboard_uploads_replaces_and_downloads_a_file(page, plain, folder)
 
 def test_a_large_text_shows_its_start_and_its_end(page, plain, folder):
     lines = "".join(f"línea {number}\r\n" for number in range(100_000))
-    plain.dfs("-put", "-", f"{folder}/log", stdin=lines.encode("utf-8-sig"))
+    plain.run("-put", "-", f"{folder}/log", stdin=lines.encode("utf-8-sig"))
     sign_in(page, plain, f"/files{folder}/log")
     expect(card(page, "Preview")).to_contain_text("64 KiB of 1.3 MiB")
     assert page.get_by_label("Contents").text_content().startswith("línea 0\r\n")
@@ -64,7 +64,7 @@ def test_names_stay_text_and_no_file_runs_as_a_page(page, plain, folder):
     files = {"a.html": (script + MARKUP).encode(), "a.svg": drawing.encode(), "a.png": png(7)}
     files["fake.png"] = files["a.html"]
     for name, data in files.items():
-        plain.dfs("-put", "-", f"{folder}/{name}", stdin=data)
+        plain.run("-put", "-", f"{folder}/{name}", stdin=data)
 
     sign_in(page, plain, f"/files{folder}")
     page.get_by_role("button", name="New directory").click()
@@ -94,7 +94,7 @@ def test_a_directory_is_shown_a_page_at_a_time(page, plain, folder, tmp_path, si
     names = [f"part-{number:06}" for number in range(size)]
     for name in names:
         (tmp_path / name).touch()
-    plain.dfs("-put", tmp_path, f"{folder}/many")
+    plain.run("-put", tmp_path, f"{folder}/many")
     sign_in(page, plain, f"/files{folder}/many")
     shown = rows(page, "Entries").locator("td:first-child")
     expect(page.get_by_text(f"{size:,} entries")).to_be_visible()

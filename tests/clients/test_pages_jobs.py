@@ -27,12 +27,12 @@ def submit(cluster, folder, tmp_path, orders):
     (tmp_path / "in").mkdir()
     for number, order in enumerate(orders):
         (tmp_path / "in" / f"{number} {MARKUP}").write_text(f"{order}\n")
-    cluster.dfs("-put", tmp_path / "in", folder)
+    cluster.run("-put", tmp_path / "in", folder)
     settings = ["map.speculative=false", "map.maxattempts=1", f"job.name={MARKUP}"]
     words = ["job", "streaming", "--detach", *(f"-Dmapreduce.{it}" for it in settings)]
     words += ["-files", tmp_path / "map.sh", "-mapper", "map.sh", "-reducer", "NONE"]
     words += ["-input", f"{folder}/in", "-output", f"{folder}/out", "-cmdenv", f"MARKUP={MARKUP}"]
-    return cluster.dfs(*words).decode().strip()
+    return cluster.run(*words).decode().strip()
 
 
 def test_a_hung_attempt_is_two_steps_from_the_list_and_can_be_killed(page, plain, folder, tmp_path):
@@ -88,13 +88,13 @@ def test_a_failure_is_explained_to_its_owner_only(page, plain, folder, tmp_path)
 def test_a_job_is_followed_to_its_end(page, plain, folder, maps):
     words = ["job", "example", "sleep", "--detach", "-Dmapreduce.map.speculative=false"]
     words += ["-m", str(maps), "-mt", "0", "-r", "1", "-rt", "0", f"{folder}/out"]
-    job = plain.dfs(*words).decode().strip()
+    job = plain.run(*words).decode().strip()
     sign_in(page, plain, f"/jobs/{job}")
     run(BINARY, "job", "wait", job, env=plain.env)
     expect(page.get_by_role("status")).to_have_text("succeeded")
     expect(page.get_by_role("group", name="Maps")).to_contain_text(f"{maps:,} of {maps:,}")
 
-    attempts = json.loads(plain.dfs("job", "status", job, "--attempts", "--json"))
+    attempts = json.loads(plain.run("job", "status", job, "--attempts", "--json"))
     expect(card(page, "Attempts")).to_contain_text(f"1–15 of {len(attempts):,}")
     bars = card(page, "Timeline").locator("path:not(.grid, .shuffle)")
     assert sum(bar.get_attribute("d").count("z") for bar in bars.all()) == len(attempts)
@@ -103,7 +103,7 @@ def test_a_job_is_followed_to_its_end(page, plain, folder, maps):
 
 
 def test_a_flow_is_a_graph_that_leads_to_its_jobs(page, plain, folder, tmp_path):
-    plain.dfs("-put", "-", f"{folder}/{MARKUP}", stdin=b"a b\n")
+    plain.run("-put", "-", f"{folder}/{MARKUP}", stdin=b"a b\n")
     (tmp_path / "daily.toml").write_text(f"""
         output = "{folder}/out"
         stage.count = {{ input = "{folder}/<*", for_each = "chunk", job = "example wordcount" }}
