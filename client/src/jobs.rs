@@ -84,6 +84,8 @@ impl Client {
             let error = match note {
                 Ok(note) => match self.ask_at(&NodeAddress::decode(note)?, &request).await {
                     Err(error) if error.kind() == ErrorKind::Unavailable => error,
+                    // The key of tickets has just changed. A bad token gets no ticket at all.
+                    Err(error) if error.kind() == ErrorKind::Unauthenticated => error,
                     outcome => return outcome,
                 },
                 Err(error) if error.kind() == ErrorKind::NotFound => {

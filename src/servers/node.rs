@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use clap::{FromArgMatches, Subcommand};
 use dfs_client::Config;
 use dfs_cluster::JOIN_SECRET_FILE;
 use dfs_protocol::wire::Role;
 use dfs_protocol::{Error, ErrorKind, Result, Settings, settings};
-use dfs_transport::Credentials;
+use dfs_transport::{Credentials, NodeIdentity};
 use tokio::sync::Notify;
 
 use super::{Command, Init, listen_address, systemd};
@@ -213,20 +214,31 @@ To use it as the superuser:
     )
 }
 
-/// Starts each once the one before it is ready. If one ends, they all do.
+/// Starts each once the one before it is ready. If one ends, they all do, unless it was removed
+/// from the cluster: taking out a datanode must not cost a namenode.
 async fn run_together(commands: Vec<Command>, settings: &Settings) -> Result<()> {
     let (mut signals, mut running) = (StopSignals::catch()?, Vec::new());
-    let all = signals.stop.clone();
+    let (all, roles_left) = (signals.stop.clone(), Arc::new(AtomicUsize::new(commands.len())));
     let serving = async {
         for command in commands {
             let (stop, ready) = (Stop::default(), Arc::new(Notify::new()));
             let (own, all, tell, settings) =
                 (stop.clone(), all.clone(), ready.clone(), settings.clone());
+            let roles_left = roles_left.clone();
             let serve = move || {
-                let on_ready = Box::new(move || tell.notify_one());
-                let outcome =
-                    command.serve(settings, || Ok(StopSignals::only(own)), None, on_ready);
-                outcome.map_or_else(|error| all.fail(error), |()| all.ask());
+                let tell_ready = tell.clone();
+                let on_ready = Box::new(move || tell_ready.notify_one());
+                match command.serve(settings, || Ok(StopSignals::only(own)), None, on_ready) {
+                    Ok(()) => all.ask(),
+                    Err(error)
+                        if NodeIdentity::is_removal(&error)
+                            && roles_left.fetch_sub(1, Ordering::Relaxed) > 1 =>
+                    {
+                        tracing::warn!(%error, "the other roles go on without this one");
+                        tell.notify_one();
+                    }
+                    Err(error) => all.fail(error),
+                }
             };
             running.push((stop, tokio::task::spawn_blocking(serve)));
             ready.notified().await;

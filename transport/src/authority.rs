@@ -13,6 +13,8 @@ use crate::{Credentials, Validity};
 /// The name that every namenode's certificate carries, since a client takes any of them.
 pub(crate) const ANY_NAMENODE: &str = "namenode.dfs";
 
+const REMOVED: &str = "it was removed from the cluster; to join as a new node, empty its directory";
+
 /// Who a certificate belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeIdentity {
@@ -28,8 +30,12 @@ impl NodeIdentity {
 
     /// What a node that has been removed is told, and what is logged of it.
     pub fn removed(self) -> Error {
-        let cause = "it was removed from the cluster; to join as a new node, empty its directory";
-        Error::new(ErrorKind::PermissionDenied, self, cause)
+        Error::new(ErrorKind::PermissionDenied, self, REMOVED)
+    }
+
+    /// Whether `error` is what [`removed`](Self::removed) gives.
+    pub fn is_removal(error: &Error) -> bool {
+        error.cause() == REMOVED
     }
 
     /// Reads a certificate that has been verified.

@@ -65,7 +65,11 @@ impl Leader {
         let (shown, lifetime) = (peer.validity, self.parts.config.certificate_lifetime);
         let known = self.parts.storage.read().joined_node(node.id)?;
         let latest = known.as_ref().map_or(0, |it| it.renewal).max(shown.renewal);
-        let is_superseded = shown.renewal < latest;
+        // A copy of a key can get a certificate with the same number as the node's own.
+        let is_twin = known
+            .as_ref()
+            .is_some_and(|it| it.renewal == shown.renewal && it.expires_ms != shown.expires_ms);
+        let is_superseded = shown.renewal < latest || is_twin;
         if is_superseded {
             let vouched = self.parts.storage.read().cluster.check_join_secret(&request.secret);
             let cause = "it has had a later certificate, so this directory is an old copy; if it is the only one, start it with the current join secret";

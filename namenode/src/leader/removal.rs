@@ -19,6 +19,8 @@ impl Leader {
         if self.parts.group.members().iter().any(|member| member.id == node.0) {
             return self.remove_namenode(node).await.map(|()| Dependents { blocks });
         }
+        // A namenode that has just left the group is known to be removed only after this.
+        self.note_group().await?;
         // Two nodes that have each other's only copies must not both pass the check.
         let turn = self.removing.lock().await;
         if !self.parts.storage.read().cluster.is_removed(node) {
@@ -59,14 +61,23 @@ impl Leader {
     /// Stops new blocks from going to a datanode, and then counts those that only it can serve.
     /// Unless that is none or their loss is accepted, it is refused, and goes back to its `tour`.
     async fn withdraw(self: Arc<Self>, tour: Tour, request: RemoveNode) -> Result<u64> {
-        let (node, leader) = (request.id, self.clone());
-        self.set_duty(SetDuty { node, duty: Duty::Decommission.into(), lifetime_ms: 0 }).await?;
-        let blocks = blocking(move || leader.count_last_copies(NodeId(node))).await?;
+        let node = request.id;
+        let count = || {
+            let leader = self.clone();
+            blocking(move || leader.count_last_copies(NodeId(node)))
+        };
+        // Counting first too keeps a refusal from changing anything that a failover could leave.
+        let mut blocks = count().await?;
         if blocks == 0 || request.accept_loss {
-            return Ok(blocks);
+            self.set_duty(SetDuty { node, duty: Duty::Decommission.into(), lifetime_ms: 0 })
+                .await?;
+            blocks = count().await?;
+            if blocks == 0 || request.accept_loss {
+                return Ok(blocks);
+            }
+            let lifetime_ms = tour.until_ms.saturating_sub(now_ms());
+            self.set_duty(SetDuty { node, duty: tour.duty, lifetime_ms }).await?;
         }
-        let lifetime_ms = tour.until_ms.saturating_sub(now_ms());
-        self.set_duty(SetDuty { node, duty: tour.duty, lifetime_ms }).await?;
         let cause = format!(
             "{blocks} block(s) have no replica on another live datanode in service; start it and run `dfs admin decommission {node}` first, or give them up with --accept-loss"
         );

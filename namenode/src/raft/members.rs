@@ -10,8 +10,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use dfs_protocol::wire::{NamenodeStatus, Namenodes};
-use dfs_protocol::{Error, ErrorKind, Result};
+use dfs_protocol::wire::{NamenodeStatus, Namenodes, Role};
+use dfs_protocol::{Error, ErrorKind, NodeId, Result};
+use dfs_transport::NodeIdentity;
 use futures_util::future::join_all;
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::{BasicNode, ChangeMembers};
@@ -203,7 +204,7 @@ impl Group {
             Err(Error::new(ErrorKind::PermissionDenied, format!("namenode {id}"), cause))
         };
         if !greeting.is_new {
-            return refuse("it was removed from its group; to join again, empty its directory");
+            return Err(NodeIdentity { role: Role::Namenode, id: NodeId(id) }.removed());
         }
         if self.members().len() == 1 {
             self.peers.note_address(self.peers.own_id, &greeting.dialled);

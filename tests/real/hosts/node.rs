@@ -85,6 +85,22 @@ fn three_hosts_become_a_cluster_with_one_command_each() {
 }
 
 #[test]
+fn removing_one_role_leaves_the_others_of_its_host() {
+    let (scratch, [a, ..]) = (tempfile::tempdir().unwrap(), hosts());
+    let dir = scratch.path();
+    let command = || node(dir, &a, &format!("--dir a --init --advertise {a}"));
+    let running = start(command());
+    let config = dir.join("a/namenode/client.toml");
+    let client = blocking::Client::new(&Config::read(&config).unwrap()).unwrap();
+    let datanode = client.run(Client::datanodes).unwrap()[0].node.clone().unwrap().id.to_string();
+    dfs(["admin", "remove-node", &datanode]).env("DFS_CONFIG", &config).succeeds();
+    client.mkdir_all("/before").unwrap();
+    stop(running);
+    let _running = start(command());
+    client.mkdir_all("/after").unwrap();
+}
+
+#[test]
 fn a_task_cannot_read_the_join_secret_or_another_role() {
     let (scratch, [a, ..]) = (tempfile::tempdir().unwrap(), hosts());
     let dir = scratch.path();
