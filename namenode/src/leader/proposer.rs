@@ -7,21 +7,15 @@ use std::time::Instant;
 use bytes::Bytes;
 use dfs_protocol::Result;
 use dfs_transport::rpc::Responder;
-use futures_util::StreamExt;
-use futures_util::stream::FuturesOrdered;
 use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Leader;
-use crate::raft::{Applied, BATCH_COMMANDS, Batch, Commands};
+use crate::raft::{Applied, BATCH_COMMANDS, Batch};
 use crate::state::{Chore, Command, Effect};
 
 /// A batch is closed once it has this much.
 const BATCH_BYTES: usize = 1 << 20;
-/// One is synced while the one before is applied.
-const BATCHES_AT_ONCE: usize = 2;
-
-type Callers = Vec<(Option<IpAddr>, ReplyTo)>;
 
 pub struct Proposal {
     command: Command,
@@ -88,46 +82,39 @@ impl Leader {
         Ok(())
     }
 
-    /// Runs on the Raft thread. Commands that arrive during one sync make up the next entry.
+    /// Runs on the Raft thread. Commands that arrive during one commit make up the next.
     pub(super) async fn propose_queued(
         self: Arc<Self>,
         mut queue: mpsc::UnboundedReceiver<Proposal>,
     ) {
-        let group = &self.parts.group;
-        let (mut committing, mut is_disk_free) = (FuturesOrdered::new(), false);
-        loop {
-            let has_room =
-                committing.is_empty() || (is_disk_free && committing.len() < BATCHES_AT_ONCE);
-            tokio::select! {
-                biased;
-                () = group.disk_freed() => is_disk_free = true,
-                first = queue.recv(), if has_room => {
-                    let Some(first) = first else { return };
-                    let (batch, callers) = gather(first, &mut queue);
-                    let commands = batch.commands.clone();
-                    committing.push_back(async { (commands, callers, group.commit(batch).await) });
-                    is_disk_free = false;
+        while let Some(first) = queue.recv().await {
+            let expected = BATCH_COMMANDS.min(queue.len() + 1);
+            let (mut commands, mut callers, mut bytes) =
+                (Vec::with_capacity(expected), Vec::with_capacity(expected), 0);
+            let rest = std::iter::from_fn(|| queue.try_recv().ok());
+            for Proposal { command, from, reply_to } in std::iter::once(first).chain(rest) {
+                bytes += command.encoded_len();
+                commands.push(command);
+                callers.push((from, reply_to));
+                if commands.len() == BATCH_COMMANDS || bytes >= BATCH_BYTES {
+                    break;
                 }
-                Some((commands, callers, outcome)) = committing.next() => {
-                    self.answer_all(commands, callers, outcome);
+            }
+            let batch = Batch::new(commands, bytes);
+            let commands = batch.commands.clone();
+            match self.parts.group.commit(batch).await {
+                Ok(Applied { outcomes, effects }) => {
+                    self.take_effects(&effects);
+                    let endings =
+                        callers.into_iter().zip(outcomes).map(|((from, reply_to), outcome)| {
+                            reply_to.send(outcome.clone());
+                            (from, outcome)
+                        });
+                    self.parts.audit.record(commands, endings.collect());
                 }
+                Err(error) => callers.into_iter().for_each(|(_, it)| it.send(Err(error.clone()))),
             }
         }
-    }
-
-    fn answer_all(&self, commands: Arc<Commands>, callers: Callers, outcome: Result<Applied>) {
-        let Applied { outcomes, effects } = match outcome {
-            Ok(applied) => applied,
-            Err(error) => {
-                return callers.into_iter().for_each(|(_, it)| it.send(Err(error.clone())));
-            }
-        };
-        self.take_effects(&effects);
-        let endings = callers.into_iter().zip(outcomes).map(|((from, reply_to), outcome)| {
-            reply_to.send(outcome.clone());
-            (from, outcome)
-        });
-        self.parts.audit.record(commands, endings.collect());
     }
 
     fn take_effects(&self, effects: &[Effect]) {
@@ -146,21 +133,4 @@ impl Leader {
             }
         }
     }
-}
-
-/// The commands that are waiting, as many as fit an entry.
-fn gather(first: Proposal, queue: &mut mpsc::UnboundedReceiver<Proposal>) -> (Batch, Callers) {
-    let expected = BATCH_COMMANDS.min(queue.len() + 1);
-    let (mut commands, mut callers, mut bytes) =
-        (Vec::with_capacity(expected), Vec::with_capacity(expected), 0);
-    let rest = std::iter::from_fn(|| queue.try_recv().ok());
-    for Proposal { command, from, reply_to } in std::iter::once(first).chain(rest) {
-        bytes += command.encoded_len();
-        commands.push(command);
-        callers.push((from, reply_to));
-        if commands.len() == BATCH_COMMANDS || bytes >= BATCH_BYTES {
-            break;
-        }
-    }
-    (Batch::new(commands, bytes), callers)
 }

@@ -1,8 +1,7 @@
 //! Raft's log and vote, on a [`RecordLog`].
 //!
-//! Records are only ever added: a later one voids or purges earlier ones. A sync for a few callers
-//! blocks the Raft thread, which saves them two hand-offs. One for many runs beside it, while the
-//! entry before is applied.
+//! Records are only ever added: a later one voids or purges earlier ones. Syncs block the Raft
+//! thread, which saves a lone caller two hand-offs; other callers gather for the next entry.
 
 use std::collections::VecDeque;
 use std::fmt::Debug;
@@ -16,13 +15,12 @@ use dfs_monitor::Latencies;
 use dfs_protocol::{Error, NodeId, Result};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
-use openraft::{EntryPayload, LogState, RaftLogReader};
+use openraft::{LogState, RaftLogReader};
 use parking_lot::Mutex;
 use prost::Message;
 
 use super::Types;
 use super::codec::{Commands, EntryId, Members, Record, Vote};
-use super::syncer::Syncer;
 use crate::failure::Failure;
 use crate::state::Command;
 
@@ -31,16 +29,16 @@ const FORMAT: Format = Format { name: "raft-log", version: 1 };
 const CACHED_ENTRIES: usize = 8;
 /// Roughly how much one limited read returns.
 const READ_BYTES: usize = 1 << 20;
-/// Applying this many commands takes longer than handing a sync to another thread.
-const MANY_COMMANDS: usize = 6;
 
 #[derive(Clone)]
 pub struct Log(Arc<Mutex<Inner>>);
 
 struct Inner {
-    records: Arc<Syncer>,
+    records: RecordLog,
     index: Index,
     newest: VecDeque<EntryOf<Types>>,
+    failure: Failure,
+    syncs: Arc<Latencies>,
 }
 
 /// What the records add up to.
@@ -136,21 +134,25 @@ impl Log {
         if index.first != start || start > checkpointed || index.end() < applied.max(1) {
             return Err(Error::corrupt(dir.display(), "part of the log is missing"));
         }
-        let inner = Inner { records: Syncer::new(records), index, newest: VecDeque::new() };
-        Ok((Self(Arc::new(Mutex::new(inner))), bytes))
-    }
-
-    pub(super) fn syncer(&self) -> Arc<Syncer> {
-        self.0.lock().records.clone()
+        Ok((
+            Self(Arc::new(Mutex::new(Inner {
+                records,
+                index,
+                newest: VecDeque::new(),
+                failure: Failure::default(),
+                syncs: Arc::default(),
+            }))),
+            bytes,
+        ))
     }
 
     /// Has failed writes raised there, since Raft passes on only their text.
     pub fn report_to(&self, failure: Failure) {
-        self.syncer().report_to(failure);
+        self.0.lock().failure = failure;
     }
 
     pub fn syncs(&self) -> Arc<Latencies> {
-        self.syncer().syncs()
+        self.0.lock().syncs.clone()
     }
 
     /// Notes that the log may rightly end before a checkpoint that ends at `last`.
@@ -169,15 +171,22 @@ impl Log {
 
 impl Inner {
     fn add(&mut self, record: &Record) -> Result<LogPosition> {
-        let position = self.records.append(&record.encode_to_vec())?;
+        let appended = self.records.append(&record.encode_to_vec());
+        let position = appended.inspect_err(|error| self.failure.raise(error.clone()))?;
         self.index.add(position, record)?;
         Ok(position)
     }
 
     fn write(&mut self, record: &Record) -> Result<LogPosition> {
         let position = self.add(record)?;
-        self.records.sync(None)?;
+        self.sync()?;
         Ok(position)
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.syncs
+            .time(|| self.records.sync())
+            .inspect_err(|error| self.failure.raise(error.clone()))
     }
 
     /// The entries in `start..end` that the log has, stopping once `byte_limit` is read from disk.
@@ -256,24 +265,16 @@ impl RaftLogStorage<Types> for Log {
     where
         I: IntoIterator<Item = EntryOf<Types>> + Send,
     {
-        let (mut inner, mut commands) = (self.0.lock(), 0);
+        let mut inner = self.0.lock();
         for entry in entries {
-            if let EntryPayload::Normal(batch) = &entry.payload {
-                commands += batch.commands.list.len();
-            }
             inner.add(&Record::of_entry(&entry))?;
             if inner.newest.len() == CACHED_ENTRIES {
                 inner.newest.pop_front();
             }
             inner.newest.push_back(entry);
         }
-        static MANY: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-            std::env::var("X_MANY").map_or(MANY_COMMANDS, |it| it.parse().unwrap())
-        });
-        if commands < *MANY {
-            return Ok(inner.records.sync(Some(callback))?);
-        }
-        inner.records.sync_aside(callback);
+        inner.sync()?;
+        callback.io_completed(Ok(()));
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 
-use super::{Applied, Batch, Log, Progress, Types, generation};
+use super::{Applied, Batch, Log, Types, generation};
 use crate::storage::{Checkpoint, Storage};
 
 /// Readers get a turn after this many commands.
@@ -69,15 +69,14 @@ impl RaftStateMachine<Types> for Machine {
             if let Some(responder) = responder {
                 responder.send(applied);
             }
-            let advance = |progress: &mut Progress| {
+            let noted = self.0.entry_applied((ENTRY_BYTES + bytes) as u64, |progress| {
                 progress.applied = Some(entry.log_id.into());
                 if let EntryPayload::Membership(members) = &entry.payload {
                     progress.members_since = progress.applied;
                     progress.members = Some(members.into());
                 }
-            };
-            let sync_log = || self.1.syncer().sync(None);
-            self.0.entry_applied((ENTRY_BYTES + bytes) as u64, advance, sync_log).await?;
+            });
+            noted.await;
             if run_began.elapsed() > LONGEST_RUN {
                 tokio::task::yield_now().await;
                 run_began = Instant::now();

@@ -1,7 +1,7 @@
 //! The Raft group, on openraft.
 //!
 //! An entry is a batch of commands, so the costs of consensus and of a sync are shared by all the
-//! callers who were waiting. Raft has a thread of its own, where entries are logged and applied.
+//! callers who were waiting. Raft has a thread of its own, where entries are synced and applied.
 
 mod codec;
 #[cfg(any(test, fuzzing))]
@@ -13,7 +13,6 @@ mod members;
 mod messages;
 mod network;
 mod peers;
-mod syncer;
 mod transfer;
 mod watching;
 
@@ -92,7 +91,6 @@ pub struct Group {
     peers: Arc<Peers>,
     storage: Arc<Storage>,
     turns: Arc<Turns>,
-    syncer: Arc<syncer::Syncer>,
     examiner: Examiner,
 }
 
@@ -148,11 +146,11 @@ impl Group {
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("raft".into());
         let thread = thread.spawn(move || own.block_on(stopped).ok())?;
-        let (machine, syncer) = (Machine(storage.clone(), log.clone()), log.syncer());
+        let machine = Machine(storage.clone(), log.clone());
         let network = network::Network(peers.clone());
         let starting = openraft::Raft::new(peers.own_id, config.into(), network, log, machine);
         let raft = runtime.spawn(starting).await.map_err(fatal)?.map_err(fatal)?;
-        let group = Self { raft, runtime, peers, storage, syncer, turns: Arc::default(), examiner };
+        let group = Self { raft, runtime, peers, storage, turns: Arc::default(), examiner };
         group.count_voters(&group.turns.changing.lock().await).await?;
         if group.is_unopposed() {
             group.raft.trigger().elect(false).await.map_err(fatal)?;
@@ -173,12 +171,6 @@ impl Group {
     /// Commits and applies an entry. After a failure it may still be committed.
     pub async fn commit(&self, batch: Batch) -> Result<Applied> {
         self.raft.client_write(batch).await.map(|done| done.data).map_err(|_| self.not_leader())
-    }
-
-    /// Returns when the disk is free for another entry, though the last is yet to be applied. It
-    /// does not for an entry that was synced on the Raft thread. Cancel safe.
-    pub async fn disk_freed(&self) {
-        self.syncer.synced_aside().await;
     }
 
     /// Asks a majority whether this node still leads, and returns the term in which it does.

@@ -126,12 +126,7 @@ impl Storage {
 
     /// Notes that an entry of `bytes` has been applied, and starts any background work that is due.
     /// It waits only if that work is far behind.
-    pub async fn entry_applied(
-        &self,
-        bytes: u64,
-        advance: impl FnOnce(&mut Progress),
-        sync_log: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
+    pub async fn entry_applied(&self, bytes: u64, advance: impl FnOnce(&mut Progress)) {
         let is_full = self.read().table.active_bytes() >= LAYER_BYTES;
         let due = {
             let mut marks = self.marks.lock();
@@ -146,24 +141,19 @@ impl Storage {
             })
         };
         if let Some(progress) = due {
-            // Raft may apply an entry that only others have synced, and a namenode whose
-            // checkpoint is ahead of its log cannot start.
-            sync_log()?;
-            self.queue(Then::Checkpoint(progress));
-            return Ok(());
+            return self.queue(Then::Checkpoint(progress));
         }
         if !is_full {
-            return Ok(());
+            return;
         }
         let mut jobs_done = self.newest.subscribe();
         while self.is_busy() {
             if self.read().table.active_bytes() < LARGEST_LAYER {
-                return Ok(());
+                return;
             }
             jobs_done.changed().await.ok();
         }
         self.queue(Then::Continue);
-        Ok(())
     }
 
     /// Replaces the whole state by a verified checkpoint from another namenode, which lies among

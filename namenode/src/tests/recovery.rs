@@ -3,12 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use dfs_protocol::{Error, ErrorKind, wire};
+use dfs_protocol::{ErrorKind, wire};
 
 use super::harness::*;
-use crate::config::Config;
-use crate::layout::Layout;
-use crate::storage::{Checkpoint, Storage};
+use crate::storage::Checkpoint;
 use crate::{InitOptions, init, is_initialized};
 
 fn checkpoints(fixture: &Fixture) -> Vec<PathBuf> {
@@ -166,17 +164,4 @@ async fn after_a_restart_reads_go_on_and_writes_wait_for_their_nodes() {
     );
     outcome.unwrap();
     assert_eq!(root.blocks("/new").await[0].nodes.len(), 2);
-}
-
-#[tokio::test]
-async fn no_checkpoint_is_begun_until_the_log_is_synced() {
-    let mut fixture = Fixture::start(&[]).await;
-    fixture.stop().await;
-    let (layout, config) = (Layout::new(fixture.dir.path()), Config::new(&fixture.settings));
-    let storage = Storage::open(&layout, &config, Default::default()).unwrap();
-    storage.hasten_checkpoint();
-    let failed_sync = || Err(Error::of(ErrorKind::StorageFull, "log"));
-    storage.entry_applied(0, |_| (), failed_sync).await.unwrap_err();
-    storage.abandon();
-    assert_eq!(checkpoints(&fixture).len(), 1);
 }
