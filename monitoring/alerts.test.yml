@@ -152,3 +152,15 @@ tests:
             exp_annotations:
               summary: "a is running out of descriptors."
               fix: "Raise its limit on open files, and restart it."
+  - interval: 1m
+    input_series:
+      - {series: 'dfs_certificate_expiry_timestamp_seconds{job="dfs",instance="a"}', values: 606600x60}
+    alert_rule_test:
+      - {alertname: DfsCertificateNotRenewed, eval_time: 19m}
+      - alertname: DfsCertificateNotRenewed
+        eval_time: 59m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: dfs, instance: a}
+            exp_annotations:
+              summary: "a has a certificate that expires within a week."
+              fix: "It should have renewed itself. Read its log, and check its clock with `dfs doctor`."

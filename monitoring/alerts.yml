@@ -85,3 +85,10 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is running out of descriptors."
           fix: "Raise its limit on open files, and restart it."
+      - alert: DfsCertificateNotRenewed
+        expr: dfs_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has a certificate that expires within a week."
+          fix: "It should have renewed itself. Read its log, and check its clock with `dfs doctor`."

@@ -147,6 +147,7 @@ impl Agent {
         checkups: &mpsc::Sender<CheckupOrder>,
     ) {
         let mut pause = Duration::ZERO;
+        let keyless = Spell::new("cannot take the new keys", "it has the new keys");
         loop {
             let first = tokio::time::timeout(pause, finished.recv()).await.ok().flatten();
             if first.is_some() {
@@ -177,11 +178,11 @@ impl Agent {
                     self.note_answer();
                     checkup.map(|order| checkups.try_send(order));
                     let has_new_keys = keys.is_some();
-                    match self.keys.take(keys, time_ms) {
-                        // The namenode waits to hear of it.
-                        Ok(()) if has_new_keys => pause = SHORTEST_GAP,
-                        Ok(()) => {}
-                        Err(error) => tracing::warn!(%error, "cannot take the new keys"),
+                    let taken = self.keys.take(keys, time_ms);
+                    keyless.note(&taken);
+                    // The namenode waits to hear of it.
+                    if taken.is_ok() && has_new_keys {
+                        pause = SHORTEST_GAP;
                     }
                     self.backups.offer(backup_ms);
                     self.witness.note(position.unwrap_or_default());

@@ -14,7 +14,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
-use dfs_protocol::wire::Checkup;
+use dfs_protocol::wire::{Checkup, Role};
+use dfs_transport::Credentials;
 use dfs_transport::quic::Paths;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -82,6 +83,7 @@ pub struct Monitor(Arc<Shared>);
 struct Shared {
     /// `None` while one is starting or stopping.
     parts: Mutex<BTreeMap<Kind, Option<Arc<dyn Part>>>>,
+    certificates: Mutex<BTreeMap<Role, Credentials>>,
     address: OnceLock<SocketAddr>,
     started: process::Started,
     /// Held while a request is on a blocking thread, so that callers cannot use those up.
@@ -101,6 +103,11 @@ impl Monitor {
     pub fn attach(&self, kind: Kind, part: Arc<dyn Part>) -> Attached {
         self.0.parts.lock().insert(kind, Some(part));
         Attached(self.clone(), kind)
+    }
+
+    /// Has the expiry of a role's certificate shown, through its renewals.
+    pub fn watch_certificate(&self, own: &Credentials) {
+        self.0.certificates.lock().insert(own.identity().role, own.clone());
     }
 
     /// `HOST:PORT` of its [`Endpoint`], or nothing if it has none.

@@ -149,6 +149,14 @@ impl Collector for Monitor {
             "Whether each role of this process can do its work.",
             self.kinds().into_iter().map(|kind| ([("role", kind.name())], is_ready(kind))),
         );
+        let certificates = self.0.certificates.lock().clone();
+        scrape.gauges(
+            "dfs_certificate_expiry_timestamp_seconds",
+            "When each role's certificate expires, unless it is renewed.",
+            certificates.iter().map(|(role, own)| {
+                ([("role", role.as_str_name().to_lowercase())], own.validity().expires_ms / 1000)
+            }),
+        );
         process::measure(&mut scrape, &self.0.started);
         self.measure_paths(&mut scrape);
         self.parts().iter().for_each(|(_, part)| part.measure(&mut scrape));

@@ -104,6 +104,7 @@ impl Namenode {
         let layout = Layout::new(opened.dir.path());
         let (audit, audit_thread) = Audit::start(layout.clone(), config.audit_bytes)?;
         let peers = Peers::new(&own, advertise.unwrap_or(listener.local_addr()?.to_string()))?;
+        monitor.watch_certificate(&own);
         let examiner = Examiner::new(monitor, &[Kind::Namenode], own.fingerprint());
         let starting = Group::start(peers, opened.log.clone(), storage.clone(), examiner);
         let (group, raft) = match starting.await {

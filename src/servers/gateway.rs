@@ -103,6 +103,7 @@ async fn start(
 ) -> Result<dfs_webhdfs::Gateway> {
     let within = datanode.as_ref().map(|node| NodeId(node.id));
     let credentials = joining.credentials(dir, Role::Gateway, settings, within, stop).await?;
+    monitor.watch_certificate(&credentials);
     let client = Client::for_node(&joining.namenodes, &credentials, settings)?;
     let pages = Pages::new(&client);
     // A thousand datanodes should not all sample for pages that nobody opens there.

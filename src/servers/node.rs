@@ -115,7 +115,10 @@ impl Plan {
                 port.map_err(|cause| Error::invalid(settings::NAMENODE_LISTEN.key, cause))?;
             plan.own_namenode = plan.host.as_ref().map(|host| format!("{host}:{port}"));
         }
-        let cause = if creates && !plan.others.is_empty() {
+        let metrics_port = given.get(&settings::METRICS_ADDRESS).and_then(|(_, port)| port);
+        let cause = if plan.roles.len() > 1 && metrics_port.is_some_and(|port| port > 0) {
+            "each role needs a port of its own for metrics; give dfs.metrics.address only a host"
+        } else if creates && !plan.others.is_empty() {
             "give either --init, on the first host, or --join"
         } else if plan.others.is_empty() && !is_namenode {
             "give --join HOST:PORT; or, on the first host, --init"

@@ -144,6 +144,7 @@ impl Datanode {
         let joining = self.joining.credentials(&dir, Role::Datanode, &host.settings, None, stop);
         let Ok(joined) = host.signals.unless_stopped(joining).await else { return Ok(()) };
         let credentials = joined?;
+        host.monitor.watch_certificate(&credentials);
         let listener = quic::Listener::bind(self.listen, &credentials)?;
         host.listening(listener.local_address());
 

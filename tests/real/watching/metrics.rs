@@ -79,6 +79,7 @@ fn scrapes_are_well_formed_name_nobody_and_match_the_manual_and_the_rules() {
         "dfs_namenode_log_sync_seconds_count",
         "dfs_quic_sent_packets_total",
         "dfs_capacity_bytes",
+        "dfs_certificate_expiry_timestamp_seconds",
         "process_resident_memory_bytes",
     ] {
         assert!(scrapes.sum(series) > 0., "{series}");
@@ -183,6 +184,8 @@ fn a_port_that_was_asked_for_must_be_had_and_metrics_can_be_off() {
         dfs([&setting, "namenode", "--listen", "127.0.0.1:0", "--dir"]).arg(&node)
     };
     namenode(&taken.local_addr().unwrap().to_string()).fails_with("dfs.metrics.address");
+    let roles = ["-Ddfs.metrics.address=127.0.0.1:1", "node", "--init", "--dir"];
+    dfs(roles).arg(dir.path()).fails_with("only a host");
     namenode("everywhere").fails_with("expected off");
     let cluster = TestCluster::with(quick().datanodes(1).set("dfs.metrics.address", "off"));
     assert!(cluster.status().unwrap().nodes.iter().all(|node| node.metrics.is_none()));
