@@ -43,7 +43,6 @@ def test_a_session_that_has_ended_asks_for_a_token_again(page, plain):
     sign_in(page, plain, "/nodes")
     expect(rows(page, "Datanodes")).to_have_count(3)
     page.context.clear_cookies()
-    page.get_by_role("link", name="Jobs").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 

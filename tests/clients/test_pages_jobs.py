@@ -36,16 +36,16 @@ def submit(cluster, folder, tmp_path, orders):
 
 
 def test_a_hung_attempt_is_two_steps_from_the_list_and_can_be_killed(page, plain, folder, tmp_path):
-    job = submit(plain, folder, tmp_path, ["hang", "end", "end"])
+    job = submit(plain, folder, tmp_path, ["hang", "end"])
     sign_in(page, plain, "/jobs")
     listed = page.get_by_role("row").filter(has_text=job)
-    expect(listed).to_contain_text("2 / 3")
+    expect(listed).to_contain_text("1 / 2")
     assert_nothing_injected(page)
 
     press(page, listed.get_by_role("link", name=MARKUP))
     expect(page.get_by_role("heading", name="1 straggler")).to_be_visible()
     expect(card(page, "Timeline").locator("path.straggler")).to_have_count(1)
-    expect(rows(page, "Counters").filter(has_text=MARKUP)).to_contain_text("14")
+    expect(rows(page, "Counters").filter(has_text=MARKUP)).to_contain_text("7")
     expect(rows(page, "Attempts").first.locator("small")).to_have_text(MARKUP)
     assert_nothing_injected(page)
     press(page, rows(page, "Attempts").first.get_by_role("link", name="Stack"))

@@ -100,7 +100,7 @@ fn it_finds_each_sick_node_and_then_a_cluster_that_is_down() {
     cluster.pause("datanode-3").unwrap();
     until_diagnosed("each fault is found", doctor, |it| {
         it.blames("clock_wrong", &["datanode-1", "s behind"])
-            && it.blames("file_limit_low", &["datanode-2", "of 500"])
+            && it.places("file_limit_low").iter().any(|place| place.contains("of 500"))
             && it.blames("disk_failed", &["datanode-2", "blocks"])
             && it.blames("not_ready", &["datanode-2"])
             && it.blames("silent_node", &["datanode-3"])

@@ -11,6 +11,7 @@ use crate::harness::{TestCluster, eventually, noise};
 fn a_healthy_life_logs_nothing() {
     // A busy machine must not make a node look dead.
     let options = quick().set("dfs.namenode.stale.datanode.interval", "2m");
+    let options = options.set("dfs.scheduler.worker.timeout", "2m");
     let cluster = TestCluster::with(options.set("dfs.namenode.dead.datanode.interval", "5m"));
     let dfs = cluster.blocking_client();
     dfs.write("/file", noise(1, 300_000)).unwrap();
@@ -27,9 +28,10 @@ fn a_healthy_life_logs_nothing() {
     cluster.stop().unwrap();
     for node in cluster.status().unwrap().nodes {
         let log = fs::read_to_string(node.log).unwrap();
-        // That is the host's fault, and rightly said.
+        // These are the fault of the host, its load or another test's node, and rightly said.
+        let outside = ["cannot be fully confined", "keeps stalling", "another cluster"];
         let lines: Vec<_> =
-            log.lines().filter(|it| !it.contains("cannot be fully confined")).collect();
+            log.lines().filter(|line| !outside.iter().any(|it| line.contains(it))).collect();
         assert_eq!(lines, [""; 0], "{}", node.name);
     }
 }

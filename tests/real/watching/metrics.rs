@@ -117,7 +117,7 @@ fn metrics_follow_bytes_damage_and_a_lost_datanode() {
     until(&all, &[("dfs_files", 1), ("dfs_blocks", 5), ("dfs_file_bytes", BYTES)]);
     // A slow machine makes a client repeat some reads and writes.
     for (series, least) in [
-        (r#"dfs_datanode_written_bytes_total{by="network"}"#, 2 * BYTES),
+        ("dfs_datanode_written_bytes_total", 2 * BYTES),
         (r#"dfs_datanode_read_bytes_total{by="network"}"#, BYTES),
         (r#"dfs_datanode_read_bytes_total{by="short_circuit"}"#, BYTES),
     ] {

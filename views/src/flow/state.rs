@@ -47,11 +47,29 @@ pub enum Each {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(from = "StoredJob")]
 pub struct JobState {
     pub name: String,
     pub output: String,
     #[serde(flatten)]
     pub news: News,
+}
+
+/// Reading through `flatten` would keep unknown fields in memory, at many times their size.
+#[derive(Deserialize)]
+struct StoredJob {
+    name: String,
+    output: String,
+    state: Step,
+    reason: String,
+    id: Option<String>,
+    partial: bool,
+}
+
+impl From<StoredJob> for JobState {
+    fn from(StoredJob { name, output, state, reason, id, partial }: StoredJob) -> Self {
+        Self { name, output, news: News { state, reason, id, partial } }
+    }
 }
 
 /// What is known of one job.
