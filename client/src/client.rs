@@ -6,6 +6,7 @@ use bytes::Bytes;
 use dfs_protocol::wire::{Answer, Request, request};
 use dfs_protocol::{Error, ErrorKind, Fingerprint, Operation, Result, Settings, limits, settings};
 use dfs_transport::quic::Dialer;
+use dfs_transport::relay::{Gateway, GatewayUrl};
 use dfs_transport::{Credentials, NamenodeLink, Trust};
 use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
@@ -63,8 +64,12 @@ impl Defaults {
 impl Client {
     /// A client that connects on its first call.
     pub fn new(config: &Config) -> Result<Self> {
-        let trust =
+        let mut trust =
             Trust::client(config.fingerprint).with_namenodes_file(config.namenodes_file.clone());
+        if let Some(url) = GatewayUrl::among(&config.namenodes)? {
+            let gateway = Gateway::new(url, &config.settings)?;
+            trust = trust.through(gateway.relay(config.fingerprint, &config.token));
+        }
         let link = NamenodeLink::new(
             &config.namenodes,
             &trust,
@@ -145,6 +150,11 @@ impl Client {
     /// The addresses of the namenodes: those configured, and those learnt since.
     pub fn namenode_addresses(&self) -> Vec<String> {
         self.shared.link.addresses()
+    }
+
+    /// The namenode that leads now, and the address at which this client reaches it.
+    pub async fn leader(&self) -> Result<(dfs_protocol::NodeId, String)> {
+        self.shared.link.leader().await
     }
 
     /// Opens QUIC streams to datanodes, for the parts of dfs that are built on this library.

@@ -12,7 +12,7 @@ const VERSION: u32 = 1;
 /// What a [`Client`](crate::Client) needs.
 #[derive(Clone)]
 pub struct Config {
-    /// `HOST:PORT` of each namenode.
+    /// `HOST:PORT` of each namenode; or the URL of one gateway, to send everything through its port.
     pub namenodes: Vec<String>,
     /// Identifies the cluster, so that the token is shown to no one else.
     pub fingerprint: Fingerprint,
@@ -94,6 +94,11 @@ impl Config {
             settings: given.map(|(key, text, _)| (key.into(), text.into())).collect(),
         };
         toml::to_string(&stored).map_err(|error| Error::invalid("", error))
+    }
+
+    /// `HOST:PORT` of each namenode or of the gateway, as a `dfs://` URI has it.
+    pub fn authorities(&self) -> impl Iterator<Item = &str> {
+        self.namenodes.iter().map(|it| it.split_once("://").map_or(&**it, |(_, rest)| rest))
     }
 
     /// This configuration with `-D` values on top.

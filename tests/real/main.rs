@@ -21,6 +21,7 @@ mod jobs_engine;
 mod manual;
 mod namenode_disk;
 mod partitions;
+mod relay;
 mod remote;
 mod replicas;
 mod sandbox;

@@ -14,11 +14,13 @@ mod namenodes;
 mod provider;
 pub mod quic;
 mod refusals;
+pub mod relay;
 mod renewal;
 pub mod rpc;
 mod spell;
 mod tls;
 mod validity;
+pub mod web;
 
 pub use authority::{Authority, NodeIdentity};
 pub use credentials::{Credentials, JoinSecret};

@@ -1,17 +1,19 @@
 //! Typed calls to whichever namenode leads, repeated across lost connections.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use dfs_protocol::wire::{Answer, Request};
-use dfs_protocol::{Error, ErrorKind, Operation, Result, limits};
+use dfs_protocol::wire::{Answer, ListNamenodes, Request};
+use dfs_protocol::{Error, ErrorKind, NodeId, Operation, Result, limits};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use prost::Message;
 
 use crate::Trust;
 use crate::namenodes::Namenodes;
+use crate::relay::RESTART_GRACE;
 use crate::rpc::Channel;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -28,6 +30,7 @@ pub struct NamenodeLink {
     /// failure to connect is reported at once. A command on many paths then waits only once.
     worth_waiting: AtomicBool,
     is_patient: bool,
+    first_failure: OnceLock<Instant>,
     channel: Mutex<Option<Channel>>,
     /// Held while connecting, so that callers share one attempt. It has the last failure.
     connecting: tokio::sync::Mutex<Option<(Instant, Error)>>,
@@ -43,6 +46,7 @@ impl NamenodeLink {
             retry_window,
             worth_waiting: AtomicBool::new(false),
             is_patient: false,
+            first_failure: OnceLock::new(),
             channel: Mutex::default(),
             connecting: tokio::sync::Mutex::default(),
             probing: tokio::sync::Mutex::default(),
@@ -58,6 +62,13 @@ impl NamenodeLink {
     /// The configured addresses and those that have been learnt since, the likely leader's first.
     pub fn addresses(&self) -> Vec<String> {
         self.namenodes.addresses()
+    }
+
+    /// The namenode that leads now, and the address at which this link reaches it.
+    pub async fn leader(&self) -> Result<(NodeId, String)> {
+        self.call(ListNamenodes {}).await?;
+        let channel = self.channel().await?;
+        Ok((channel.node(), channel.address().into()))
     }
 
     pub(crate) fn remember_in(&self, path: &std::path::Path) {
@@ -130,7 +141,7 @@ impl NamenodeLink {
             };
             let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
             let hopeful = error.kind() == ErrorKind::Unavailable
-                && (self.is_patient || was_sent || self.worth_waiting.load(Ordering::Relaxed));
+                && (self.is_patient || was_sent || self.is_worth_waiting());
             if !hopeful || waited >= self.retry_window {
                 self.worth_waiting.store(false, Ordering::Relaxed);
                 return Err(if was_sent && is_change { unknown(&error) } else { error });
@@ -140,6 +151,13 @@ impl NamenodeLink {
                 if self.namenodes.are_several() { LONGEST_GROUP_PAUSE } else { LONGEST_PAUSE };
             pause = longest.min(pause * 2);
         }
+    }
+
+    /// Of a group, one namenode always answers, but a gateway's port closes while it restarts.
+    fn is_worth_waiting(&self) -> bool {
+        self.worth_waiting.load(Ordering::Relaxed)
+            || self.namenodes.is_relayed
+                && self.first_failure.get_or_init(Instant::now).elapsed() < RESTART_GRACE
     }
 
     async fn channel(&self) -> Result<Channel> {

@@ -28,6 +28,8 @@ const PROBE_LIMIT: Duration = Duration::from_secs(1);
 pub(crate) struct Namenodes {
     connector: Connector,
     known: Arc<Known>,
+    /// Then the one address is a gateway's, which finds the leader itself.
+    pub is_relayed: bool,
 }
 
 struct Known {
@@ -58,8 +60,11 @@ impl Namenodes {
         });
         known.set_members(&known.recall());
         let learner = known.clone();
-        let connector = Connector::new(trust)?.heeding(move |notice| learner.learn(notice));
-        Ok(Self { connector, known })
+        let (mut connector, is_relayed) = (Connector::new(trust)?, trust.relay.is_some());
+        if !is_relayed {
+            connector = connector.heeding(move |notice| learner.learn(notice));
+        }
+        Ok(Self { connector, known, is_relayed })
     }
 
     pub fn addresses(&self) -> Vec<String> {
@@ -76,6 +81,9 @@ impl Namenodes {
 
     /// Tries `address` last from now on, and `leader`, unless that is empty, first.
     pub fn turn_from(&self, address: &str, leader: &str) {
+        if self.is_relayed {
+            return;
+        }
         let mut addresses = self.known.addresses.lock();
         if !leader.is_empty() && !addresses.iter().any(|known| known == leader) {
             addresses.push(leader.into());
@@ -103,6 +111,10 @@ impl Namenodes {
         }
         if failure.kind() != ErrorKind::Unavailable {
             return Err(failure);
+        }
+        if self.is_relayed {
+            let cause = format!("{}; are the gateway and its cluster running?", failure.cause());
+            return Err(Error::unavailable(addresses.join(", "), cause));
         }
         let cause = format!(
             "no namenode answers at {} ({}); start the cluster (`dfs cluster start`), or check the address",

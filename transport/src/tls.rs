@@ -14,6 +14,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, S
 
 use crate::Credentials;
 use crate::provider::PROVIDER;
+use crate::relay::Relay;
 use crate::validity::Timeless;
 
 /// Which cluster a process trusts, and the certificate that it shows, if it is a node.
@@ -23,11 +24,18 @@ pub struct Trust {
     pub(crate) credentials: Option<Credentials>,
     pub(crate) version: Version,
     pub(crate) namenodes_file: Option<PathBuf>,
+    pub(crate) relay: Option<Arc<Relay>>,
 }
 
 impl Trust {
     pub fn client(fingerprint: Fingerprint) -> Self {
-        Self { fingerprint, credentials: None, version: Version::own(), namenodes_file: None }
+        Self {
+            fingerprint,
+            credentials: None,
+            version: Version::own(),
+            namenodes_file: None,
+            relay: None,
+        }
     }
 
     pub fn node(credentials: &Credentials) -> Self {
@@ -36,6 +44,7 @@ impl Trust {
             credentials: Some(credentials.clone()),
             version: Version::own(),
             namenodes_file: credentials.namenodes_file(),
+            relay: None,
         }
     }
 
@@ -49,6 +58,12 @@ impl Trust {
     #[must_use]
     pub fn with_version(self, version: Version) -> Self {
         Self { version, ..self }
+    }
+
+    /// Sends everything through a gateway, whatever addresses the nodes have.
+    #[must_use]
+    pub fn through(self, relay: Relay) -> Self {
+        Self { relay: Some(relay.into()), namenodes_file: None, ..self }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

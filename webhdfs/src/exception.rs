@@ -98,6 +98,13 @@ impl Exception {
         }
     }
 
+    /// For a caller that is not Hadoop's, and wants only the status and the words.
+    pub fn into_text_reply(self) -> Reply {
+        let mut reply = reply::line(self.message);
+        *reply.status_mut() = self.class.0;
+        reply
+    }
+
     pub fn into_reply(self) -> Reply {
         let Class(status, name) = self.class;
         let mut reply = reply::json(&json!({ "RemoteException": {

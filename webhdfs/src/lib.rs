@@ -5,7 +5,7 @@
 //! itself; the namenode does. Queries may hold tokens, so they are never logged.
 //! Any other path is the business of a [`site::Site`].
 //!
-//! `remote` is the other end: the shell's client for any WebHDFS server.
+//! `relay` carries the native protocol through the same port. `remote` is the other end: the shell's client for any WebHDFS server.
 
 mod body;
 mod call;
@@ -15,6 +15,7 @@ mod exception;
 mod operations;
 mod parameters;
 mod proxy;
+mod relay;
 pub mod remote;
 mod reply;
 mod routes;

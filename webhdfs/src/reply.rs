@@ -38,6 +38,10 @@ pub(crate) fn empty() -> Reply {
     of(OCTETS, Body::default())
 }
 
+pub(crate) fn line(text: String) -> Reply {
+    of(dfs_transport::relay::TEXT, whole(text + "\n"))
+}
+
 pub(crate) fn boolean(value: bool) -> Reply {
     of(JSON, whole(if value { r#"{"boolean":true}"# } else { r#"{"boolean":false}"# }))
 }

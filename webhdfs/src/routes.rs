@@ -19,6 +19,7 @@ use crate::caller::Callers;
 use crate::exception::{Class, Exception, Result};
 use crate::operations::{self, Shared};
 use crate::parameters::Parameters;
+use crate::relay::Relay;
 use crate::reply::{self, JSON, Reply};
 use crate::server::watched::{self, Requests};
 use crate::server::{Connection, GatewayOptions, Neighbours};
@@ -34,6 +35,7 @@ pub(crate) struct Routes {
     site: Arc<dyn Site>,
     monitor: Monitor,
     requests: Arc<Requests>,
+    relay: Relay,
 }
 
 impl Routes {
@@ -48,6 +50,7 @@ impl Routes {
             requests,
             timeouts: Timeouts::new(gateway.settings()),
             webhdfs: Shared::new(neighbours),
+            relay: Relay::new(gateway.clone()),
             callers: Callers::new(gateway),
             site: options.site.clone(),
         }
@@ -87,6 +90,10 @@ impl Routes {
             return Ok(reply);
         }
         let parameters = Parameters::parse(head.uri.query().unwrap_or_default())?;
+        if let Some(path) = head.uri.path().strip_prefix(dfs_transport::relay::PREFIX) {
+            let answering = self.relay.answer(head, path, &parameters, &self.callers, connection);
+            return Ok(Box::pin(answering).await.unwrap_or_else(Exception::into_text_reply));
+        }
         match head.uri.path().strip_prefix(PREFIX) {
             Some(path) if path.is_empty() || path.starts_with('/') => {
                 let caller =

@@ -43,7 +43,7 @@ impl<'a> Uri<'a> {
     /// Whether it means the cluster of `config`: by no authority, a namenode's, or a configured one.
     pub fn is_in(&self, config: &Config) -> bool {
         self.is_named_by(&config.settings)
-            || self.is_dfs() && config.namenodes.iter().any(|known| known == self.authority)
+            || self.is_dfs() && config.authorities().any(|known| known == self.authority)
     }
 
     /// As [`is_in`](Self::is_in), for a caller that does not know the namenodes' addresses.

@@ -243,7 +243,8 @@ impl Coordinator {
     /// Refuses a job that no worker could run. Returns whether it may run unconfined.
     async fn vet(&self, caller: &Caller, job_settings: &Settings) -> Result<bool> {
         let listed = self.store.client.settings().get(&settings::TRUSTED_USERS);
-        let is_trusted = caller.superuser || listed.contains(&caller.user);
+        let is_trusted =
+            caller.superuser || listed.iter().any(|it| *it == caller.user || it == "*");
         let mut workers_changed = self.workers_changed.subscribe();
         loop {
             let verdict = self.state.lock().scheduler.vet(job_settings, &caller.user, is_trusted);

@@ -29,7 +29,7 @@ section! {
     OWN_GATEWAYS: Vec<String> = "dfs.webhdfs.client.own.gateways", "", parse::list, [],
         "This cluster's gateways, as `HOST:PORT` between commas. The shell shows its token to no other WebHDFS server.";
     WEBHDFS_CA_FILE: String = "dfs.webhdfs.client.ca.file", "", parse::text, [],
-        "A PEM file of the certificates to trust for `swebhdfs://`, in place of the system's.";
+        "A PEM file of the certificates to trust for `swebhdfs://` and `dfs login https://`, in place of the system's.";
     WEBHDFS_CONNECT_TIMEOUT: Duration = "dfs.webhdfs.socket.connect-timeout", "10s", parse::period, [],
         "How long the shell waits for a connection to a WebHDFS server.";
     WEBHDFS_READ_TIMEOUT: Duration = "dfs.webhdfs.socket.read-timeout", "60s", parse::period, [],

@@ -18,7 +18,7 @@ section! {
     GATEWAY_NAMES: Vec<String> = "dfs.webhdfs.host.names", "", parse::list, [],
         "Further names and addresses, between commas, by which clients reach the gateway.";
     INSECURE_HTTP: bool = "dfs.webhdfs.insecure.http", "false", parse::flag, [],
-        "Whether plain HTTP may listen beyond loopback, where tokens and data travel unencrypted.";
+        "Whether a gateway may listen, or a client log in to one, with plain HTTP beyond loopback, where tokens and data travel unencrypted.";
     DATANODE_GATEWAY: Option<SocketAddr> = "dfs.datanode.http.address", "", address, ["dfs.datanode.https.address"],
         "`HOST:PORT` for a gateway inside each datanode, which serves the readers on its host; port 0 is any.";
     GATEWAY_CONNECTIONS: usize = "dfs.webhdfs.max.connections", "4096", |text| parse::number(text, 1..=1_000_000), [],

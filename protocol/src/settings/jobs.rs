@@ -118,5 +118,5 @@ section! {
     TASK_READABLE: Vec<String> = "dfs.worker.task.readable", "", parse::list, [],
         "Local directories that tasks may read, besides the system's.";
     TRUSTED_USERS: Vec<String> = "dfs.worker.trusted.users", "", parse::list, [],
-        "Who, besides the superuser, may run jobs on datanodes that cannot confine tasks.";
+        "Who, besides the superuser, may run jobs on datanodes that cannot confine tasks; `*` is everyone.";
 }

@@ -5,20 +5,25 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use dfs_client::{Client, Config, Context, Error, ErrorKind, Fingerprint, Result, Settings};
+use dfs_transport::relay::GatewayUrl;
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 
+use super::login_gateway::GatewayLogin;
 use crate::console::to_stderr;
 
 #[derive(clap::Args, Debug)]
 #[command(
-    after_help = "Example:\n  dfs login 10.0.0.1:8020 --fingerprint FINGERPRINT --token-file token"
+    after_help = "Example:\n  dfs login 10.0.0.1:8020 --fingerprint FINGERPRINT --token-file token\n  dfs login http://localhost:9870"
 )]
 pub struct Login {
-    /// HOST:PORT of a namenode, or of several between commas
+    /// HOST:PORT of a namenode, or of several between commas; or a gateway's URL, to use only its port
     address: String,
-    /// The cluster's fingerprint, from its administrator. The token is shown to no one else
+    /// The cluster's fingerprint, from its administrator. The token is shown to no one else [default: what a gateway says]
     #[arg(long)]
-    fingerprint: Fingerprint,
+    fingerprint: Option<Fingerprint>,
+    /// Get a token for this user from a gateway that runs with --trust-user-name
+    #[arg(long, value_name = "NAME", conflicts_with = "token_file")]
+    user: Option<String>,
     /// Read the token from this file [default: DFS_TOKEN, or else standard input]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -31,17 +36,17 @@ impl Login {
     pub(super) async fn run(self, arguments: &Settings) -> Result<String> {
         let path = Config::path()?;
         let old = path.exists().then(|| Config::read(&path));
-        let same_cluster = old.iter().flatten().find(|old| old.fingerprint == self.fingerprint);
         let address =
             |it: &str| it.trim().trim_start_matches("dfs://").trim_end_matches('/').into();
-        let config = Config {
-            namenodes: self.address.split(',').map(address).collect(),
-            fingerprint: self.fingerprint,
-            token: self.token()?,
-            settings: same_cluster.map(|old| old.settings.clone()).unwrap_or_default(),
-            namenodes_file: None,
-        };
-        let config = config.with_arguments(arguments)?;
+        let namenodes: Vec<String> = self.address.split(',').map(address).collect();
+        let through = |url| GatewayLogin::new(url, old.iter().flatten().next(), arguments);
+        let gateway = GatewayUrl::among(&namenodes)?.map(through).transpose()?;
+        let (fingerprint, token) = self.credentials(gateway.as_ref()).await?;
+        let same_cluster = old.iter().flatten().find(|old| old.fingerprint == fingerprint);
+        let settings = same_cluster.map(|old| old.settings.clone()).unwrap_or_default();
+        let config = Config { namenodes, fingerprint, token, settings, namenodes_file: None };
+        let mut config = config.with_arguments(arguments)?;
+        gateway.iter().try_for_each(|gateway| gateway.apply_to(&mut config))?;
         let client = Client::new(&config)?;
         let user = client.whoami().await?.user;
         let worth_keeping = match same_cluster {
@@ -59,6 +64,23 @@ impl Login {
         }
         config.write(&path)?;
         Ok(format!("Logged in as {user}; saved in {}\n", path.display()))
+    }
+
+    async fn credentials(&self, through: Option<&GatewayLogin>) -> Result<(Fingerprint, String)> {
+        let fingerprint = match (through, self.fingerprint) {
+            (Some(through), expected) => through.fingerprint(expected).await?,
+            (None, Some(given)) => given,
+            (None, None) => {
+                let cause = "a namenode needs --fingerprint; a gateway's URL starts with http:// or https://";
+                return Err(Error::invalid(&self.address, cause));
+            }
+        };
+        let token = match (&self.user, through) {
+            (Some(user), Some(through)) => through.gateway.token_for(user).await?,
+            (Some(_), None) => return Err(Error::invalid("--user", "it needs a gateway's URL")),
+            (None, _) => self.token()?,
+        };
+        Ok((fingerprint, token))
     }
 
     fn token(&self) -> Result<String> {

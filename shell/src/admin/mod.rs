@@ -5,6 +5,7 @@ mod config;
 mod duty;
 mod gateways;
 mod login;
+mod login_gateway;
 mod nodes;
 
 use std::time::Duration;

@@ -242,7 +242,7 @@ impl Shell {
         let default = self.settings.get(&dfs_client::settings::DEFAULT_FS);
         let named =
             Uri::parse(&default).filter(|uri| !uri.authority.is_empty() && uri.is_in(config));
-        let first = config.namenodes.first().map(String::as_str);
+        let first = config.authorities().next();
         Ok(named.map(|uri| uri.authority).or(first).unwrap_or_default().into())
     }
 

@@ -17,7 +17,8 @@ use quinn::{Connection, ConnectionError, Endpoint};
 use super::kept::{Attempt, Kept};
 use super::paths::{Paths, Tracked};
 use super::stream::lost;
-use super::{Service, Stream, socket, tuning};
+use super::{Service, Stream, relayed, socket, tuning};
+use crate::relay::Relay;
 use crate::{NodeIdentity, Trust, tls};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
@@ -97,7 +98,9 @@ impl Dialer {
 
     /// Tells every peer that this process is done, so that none waits for it to time out.
     pub fn close(&self) {
-        self.connections.lock().clear();
+        for (_, kept) in self.connections.lock().drain() {
+            kept.connection().into_iter().for_each(|it| it.close(0u32.into(), b""));
+        }
         self.endpoints
             .lock()
             .drain()
@@ -141,6 +144,9 @@ impl Dialer {
         lane: usize,
         node: &NodeAddress,
     ) -> Result<Connection> {
+        if let Some(relay) = &self.trust.relay {
+            return Box::pin(self.connect_through(relay, node)).await;
+        }
         let connecting = tokio::time::timeout(CONNECT_LIMIT, Box::pin(self.connect(lane, node)));
         connecting.await.unwrap_or_else(|_| Err(lost("no answer over UDP")))
     }
@@ -155,15 +161,28 @@ impl Dialer {
     }
 
     async fn connect(&self, lane: usize, node: &NodeAddress) -> Result<Connection> {
-        // Nodes listen on IPv4 by default, so that is the better guess for a name with both.
-        let peer = tokio::net::lookup_host(&node.address)
-            .await
-            .map_err(lost)?
-            .min_by_key(SocketAddr::is_ipv6);
-        let peer = peer.ok_or_else(|| lost("the host name has no address"))?;
+        let peer = resolve(&node.address).await.map_err(lost)?;
         let (endpoint, largest_packet) = self.endpoint(lane, tuning::any_address_for(peer))?;
+        self.shake_hands(&endpoint, peer, tuning::for_peer(peer, largest_packet), node).await
+    }
+
+    /// The wait for the tunnel is the gateway's, and so is not counted against the node.
+    async fn connect_through(&self, relay: &Arc<Relay>, node: &NodeAddress) -> Result<Connection> {
+        let endpoint = relayed::endpoint(relay, NodeId(node.id)).await.map_err(lost)?;
+        let connecting = self.shake_hands(&endpoint, relayed::NOWHERE, relayed::tuning(), node);
+        let connecting = tokio::time::timeout(CONNECT_LIMIT, connecting);
+        connecting.await.unwrap_or_else(|_| Err(lost("no answer through the gateway")))
+    }
+
+    async fn shake_hands(
+        &self,
+        endpoint: &Endpoint,
+        peer: SocketAddr,
+        tuning: quinn::TransportConfig,
+        node: &NodeAddress,
+    ) -> Result<Connection> {
         let mut config = quinn::ClientConfig::new(self.crypto.clone());
-        config.transport_config(tuning::for_peer(peer, largest_packet).into());
+        config.transport_config(tuning.into());
         let name = NodeIdentity { role: Role::Datanode, id: NodeId(node.id) }.server_name();
         let name = tls::name_to_dial(self.trust.version, &name);
         endpoint.connect_with(config, peer, &name).map_err(lost)?.await.map_err(lost)
@@ -178,4 +197,10 @@ impl Dialer {
         endpoints.insert((lane, local), bound.clone());
         Ok(bound)
     }
+}
+
+/// Nodes listen on IPv4 by default, so that is the better guess for a name with both.
+pub(crate) async fn resolve(address: &str) -> std::io::Result<SocketAddr> {
+    let found = tokio::net::lookup_host(address).await?.min_by_key(SocketAddr::is_ipv6);
+    found.ok_or_else(|| std::io::Error::other("the host name has no address"))
 }

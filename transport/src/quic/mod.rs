@@ -5,16 +5,19 @@ mod kept;
 mod listener;
 mod paths;
 mod probe;
+mod relayed;
 mod socket;
 mod stream;
 mod tuning;
 mod visitor;
 
 pub use dialer::Dialer;
+pub(crate) use dialer::resolve;
 pub use listener::{Incoming, Listener};
 pub use paths::{Packets, Paths, PathsReport};
 pub use socket::buffer_limits;
 pub use stream::{Receiver, Sender, Stream};
+pub(crate) use tuning::any_address_for;
 
 /// The same in every release, so that a handshake gets as far as comparing versions.
 const PROTOCOL: &[u8] = b"dfs";

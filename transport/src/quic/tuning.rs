@@ -62,7 +62,7 @@ pub(super) fn for_peer(peer: SocketAddr, largest_packet: u16) -> TransportConfig
 }
 
 /// An address to send to `peer` from.
-pub(super) fn any_address_for(peer: SocketAddr) -> SocketAddr {
+pub(crate) fn any_address_for(peer: SocketAddr) -> SocketAddr {
     match peer {
         SocketAddr::V4(_) => ([0u8; 4], 0).into(),
         SocketAddr::V6(_) => ([0u8; 16], 0).into(),

@@ -14,11 +14,13 @@ use futures_util::future::BoxFuture;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio_rustls::TlsConnector;
 
 use crate::authority::ANY_NAMENODE;
+use crate::relay::Target;
 use crate::{Credentials, NodeIdentity, Trust, tls};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
@@ -49,7 +51,15 @@ impl Connector {
     }
 
     pub async fn connect(&self, address: &str) -> Result<Channel> {
-        let connecting = tokio::time::timeout(CONNECT_LIMIT, self.handshake(address));
+        let handshake: BoxFuture<'_, _> = match &self.trust.relay {
+            Some(relay) => Box::pin(self.handshake(relay.open(Target::Leader).await?)),
+            None => Box::pin(async {
+                let socket = TcpStream::connect(address).await?;
+                socket.set_nodelay(true)?;
+                self.handshake(socket).await
+            }),
+        };
+        let connecting = tokio::time::timeout(CONNECT_LIMIT, handshake);
         let (node, requests) =
             connecting.await.map_err(io::Error::from).flatten().map_err(|error| {
                 match error.get_ref().and_then(|cause| cause.downcast_ref()) {
@@ -66,10 +76,8 @@ impl Connector {
 
     async fn handshake(
         &self,
-        address: &str,
+        socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<(NodeId, SendRequest<tonic::body::Body>)> {
-        let socket = TcpStream::connect(address).await?;
-        socket.set_nodelay(true)?;
         let name = tls::name_to_dial(self.trust.version, ANY_NAMENODE);
         let stream = self.tls.connect(name.try_into().map_err(io::Error::other)?, socket).await?;
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);

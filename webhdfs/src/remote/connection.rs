@@ -1,10 +1,10 @@
 //! Single HTTP exchanges, over a pool of connections that are kept alive.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use dfs_protocol::{Context, Error, Result, Settings, settings};
+use dfs_protocol::{Result, Settings, settings};
+use dfs_transport::web::{self, root_cause};
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -12,9 +12,6 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 use tokio::time::timeout;
 
 use super::call::Body;
@@ -51,13 +48,8 @@ impl Connections {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(settings.get(&settings::WEBHDFS_CONNECT_TIMEOUT)));
-        let roots = if is_secure { roots(settings)? } else { RootCertStore::empty() };
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let versions =
-            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let tls = versions.map_err(|error| Error::invalid("TLS", error))?;
         let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls.with_root_certificates(roots).with_no_client_auth())
+            .with_tls_config(web::client_config(is_secure, settings)?)
             .https_or_http()
             .enable_http1()
             .wrap_connector(tcp);
@@ -105,32 +97,5 @@ impl Connections {
             all.extend_from_slice(&piece);
         }
         Ok(Some(all))
-    }
-}
-
-fn roots(settings: &Settings) -> Result<RootCertStore> {
-    let (path, mut roots) = (settings.get(&settings::WEBHDFS_CA_FILE), RootCertStore::empty());
-    if path.is_empty() {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        return Ok(roots);
-    }
-    let text = std::fs::read(&path).about(&path)?;
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(text).flatten());
-    if roots.is_empty() {
-        return Err(Error::invalid(path, "Holds no certificate in PEM form"));
-    }
-    Ok(roots)
-}
-
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(deeper) = error.source() {
-        error = deeper;
-    }
-    match error.to_string() {
-        cause if cause.contains("UnknownIssuer") => {
-            format!("its certificate is not trusted; set {}", settings::WEBHDFS_CA_FILE.key)
-        }
-        cause => cause.split(" (os error ").next().unwrap_or_default().into(),
     }
 }

@@ -39,6 +39,8 @@ pub(crate) struct Connection {
     pub awaits_body: AtomicBool,
     /// Whether a request was answered whose body may yet come.
     pub has_unread_body: AtomicBool,
+    /// Set by a request that upgrades the connection.
+    pub tunnel: Mutex<Option<crate::relay::Carrying>>,
     id: u64,
     all: Arc<Connections>,
     requests: AtomicUsize,
@@ -85,6 +87,7 @@ impl Connections {
             awaits_reader: AtomicBool::new(false),
             awaits_body: AtomicBool::new(false),
             has_unread_body: AtomicBool::new(false),
+            tunnel: Mutex::default(),
             id: self.next_id.fetch_add(1, Relaxed),
             all: self.clone(),
             requests: AtomicUsize::new(0),

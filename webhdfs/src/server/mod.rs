@@ -30,8 +30,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::connections::Connections;
 pub(crate) use self::connections::{Connection, Serving};
+use self::connections::{Connections, Place};
 use self::identity::Identity;
 pub(crate) use self::neighbours::Neighbours;
 use self::socket::Socket;
@@ -75,6 +75,8 @@ struct Shared {
     tls: Option<TlsAcceptor>,
     idle_timeout: Duration,
     stopping: CancellationToken,
+    /// Ends the tunnels. Their clients reconnect by themselves, so a stop does not wait for them.
+    stopped: CancellationToken,
     tasks: TaskTracker,
 }
 
@@ -122,6 +124,7 @@ impl Gateway {
                 client: options.client,
                 tls,
                 stopping: CancellationToken::new(),
+                stopped: CancellationToken::new(),
                 tasks: TaskTracker::new(),
             });
             neighbours.announce().await;
@@ -146,6 +149,7 @@ impl Gateway {
             let grace = self.0.client.settings().get(&settings::GATEWAY_STOP_GRACE);
             let ending = tokio::time::timeout(grace, self.0.tasks.wait());
             let ((), _) = tokio::join!(self.0.neighbours.withdraw(), ending);
+            self.0.stopped.cancel();
             self.0.client.close().await;
         })
     }
@@ -172,6 +176,7 @@ impl Shared {
             if let Some(place) = connections.admit(local, peer.ip(), self.tls.is_some()) {
                 self.tasks.spawn(async move {
                     place.evicted().run_until_cancelled(this.serve(stream, &place)).await;
+                    this.carry_if_upgraded(place);
                 });
             } else if let Ok(place) = refusals.clone().try_acquire_owned() {
                 let limit = connections.limit();
@@ -196,19 +201,43 @@ impl Shared {
             stream = self.secure(socket) => stream,
             () = &mut closing => None,
         };
-        let Some(stream) = stream else { return };
-        let service = service_fn(|request| async move {
-            has_asked.cancel();
-            let serving = connection.begin_request();
-            let reply = self.routes.answer(request, connection).await;
-            Ok::<_, Infallible>(reply.map(|body| body.holding(serving)))
-        });
-        let mut serving = pin!(self.protocol().serve_connection(stream, service));
-        tokio::select! {
-            _ = serving.as_mut() => return,
-            () = closing => serving.as_mut().graceful_shutdown(),
+        if let Some(stream) = stream {
+            self.answer_requests(stream, connection, has_asked, closing).await;
         }
-        serving.await.ok();
+    }
+
+    /// Generic and boxed, since the compiler cannot prove an upgradable `dyn Stream` to be `Send`.
+    fn answer_requests<'a>(
+        &'a self,
+        stream: TokioIo<impl Stream + 'static>,
+        connection: &'a Arc<Connection>,
+        has_asked: &'a CancellationToken,
+        closing: impl Future<Output = ()> + Send + 'a,
+    ) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            let service = service_fn(|request| async move {
+                has_asked.cancel();
+                let serving = connection.begin_request();
+                let reply = self.routes.answer(request, connection).await;
+                Ok::<_, Infallible>(reply.map(|body| body.holding(serving)))
+            });
+            let mut serving =
+                pin!(self.protocol().serve_connection(stream, service).with_upgrades());
+            tokio::select! {
+                _ = serving.as_mut() => return,
+                () = closing => serving.as_mut().graceful_shutdown(),
+            }
+            serving.await.ok();
+        })
+    }
+
+    fn carry_if_upgraded(&self, place: Place) {
+        let Some(tunnel) = place.tunnel.lock().take() else { return };
+        let (at_work, stopped) = (place.begin_request(), self.stopped.clone());
+        tokio::spawn(async move {
+            stopped.run_until_cancelled(tunnel).await;
+            drop((at_work, place));
+        });
     }
 
     async fn refuse(&self, stream: TcpStream, limit: usize) {

@@ -97,11 +97,10 @@ async fn wait_until_writable(client: &Client) -> Result<()> {
 
 fn getconf(shell: &Shell, args: &Arguments) -> Outcome<String> {
     match args.exactly_one_of(&["-confKey", "-namenodes", "-nnRpcAddresses"])? {
-        "-nnRpcAddresses" => Ok(shell.config()?.namenodes.join("\n")),
+        "-nnRpcAddresses" => Ok(shell.config()?.authorities().collect::<Vec<_>>().join("\n")),
         "-namenodes" => {
-            let addresses = shell.config()?.namenodes.iter();
-            let hosts =
-                addresses.map(|it| it.rsplit_once(':').map_or(it.as_str(), |(host, _)| host));
+            let addresses = shell.config()?.authorities();
+            let hosts = addresses.map(|it| it.rsplit_once(':').map_or(it, |(host, _)| host));
             Ok(hosts.collect::<Vec<_>>().join(" "))
         }
         flag => setting(shell, args.value(flag).unwrap_or_default()),
