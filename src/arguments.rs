@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, Subcommand};
 use dfs_protocol::{Error, Result, Settings, settings};
 use dfs_shell::{files, flow, job};
 
-use crate::{cluster, doctor, output, quickstart, servers};
+use crate::{cluster, container, doctor, output, quickstart, servers};
 
 const DEFINE: &str = "define-setting";
 /// Puts them after the others in the help, by name.
@@ -35,6 +35,8 @@ pub enum Command {
     Init(servers::Init),
     #[command(flatten)]
     Server(servers::Command),
+    #[command(subcommand)]
+    Container(container::Command),
     #[command(subcommand)]
     Admin(crate::backup::Admin),
     #[command(flatten)]

@@ -3,6 +3,7 @@
 mod arguments;
 mod backup;
 mod cluster;
+mod container;
 mod doctor;
 mod join_secret;
 mod output;
@@ -63,6 +64,7 @@ fn run(mut words: Vec<OsString>) -> Result<u8> {
         Command::Node(command) => command.run(settings),
         Command::Init(command) => command.run(&settings).map(|()| 0),
         Command::Server(command) => command.run(settings),
+        Command::Container(command) => command.run(settings),
         Command::Job(command) => as_client(command.run(settings)),
         Command::Flow(command) => as_client(command.run(settings)),
         Command::Admin(command) => command.run(settings),

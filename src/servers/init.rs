@@ -1,6 +1,6 @@
 //! `dfs init`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use dfs_client::Config;
 use dfs_cluster::{JOIN_SECRET_FILE, Undo};
@@ -24,16 +24,24 @@ pub struct Init {
     /// The name of the superuser [default: this OS user]
     #[arg(long, value_name = "NAME")]
     superuser: Option<String>,
+    #[arg(skip)]
+    token: Option<String>,
 }
 
 impl Init {
+    /// For a test cluster, whose token may be fixed. Its `client.toml` names no namenode yet.
+    pub fn for_tests(dir: &Path, superuser: &str, token: Option<&str>) -> Self {
+        let (superuser, token) = (Some(superuser.into()), token.map(String::from));
+        Self { dir: dir.into(), advertise: String::new(), superuser, token }
+    }
+
     /// `settings` become the defaults in the superuser's `client.toml`.
     pub fn run(self, settings: &Settings) -> Result<()> {
         output::print(self.next_steps(self.create_or_undo(settings)?))
     }
 
-    pub(super) fn at(dir: &std::path::Path, advertise: &str) -> Self {
-        Self { dir: dir.into(), advertise: advertise.into(), superuser: None }
+    pub(super) fn at(dir: &Path, advertise: &str) -> Self {
+        Self { dir: dir.into(), advertise: advertise.into(), superuser: None, token: None }
     }
 
     pub(super) fn create_or_undo(&self, settings: &Settings) -> Result<Fingerprint> {
@@ -49,13 +57,13 @@ impl Init {
         made
     }
 
-    fn create(&self, settings: &Settings) -> Result<Fingerprint> {
+    pub fn create(&self, settings: &Settings) -> Result<Fingerprint> {
         let path = self.dir.join(Config::FILE_NAME);
         if path.exists() && !dfs_namenode::is_initialized(&self.dir) {
             let cause = "it belongs to another cluster; move it away, or choose another --dir";
             return Err(Error::new(ErrorKind::AlreadyExists, path.display(), cause));
         }
-        let options = InitOptions { superuser: self.superuser(), token: None };
+        let options = InitOptions { superuser: self.superuser(), token: self.token.clone() };
         let made = dfs_namenode::init(&self.dir, options)?;
         let secret = format!("{}\n", made.join_secret);
         dfs_disk::write_durably(&self.dir.join(JOIN_SECRET_FILE), secret.as_bytes())?;

@@ -68,16 +68,17 @@ impl Command {
         }
     }
 
-    pub fn run(self, mut settings: Settings) -> Result<u8> {
+    pub fn run(self, settings: Settings) -> Result<u8> {
+        self.run_and_tell(settings, Box::new(|| {}))
+    }
+
+    pub fn run_and_tell(self, mut settings: Settings, on_ready: Box<dyn Fn()>) -> Result<u8> {
         let common = self.common();
         #[allow(unsafe_code)]
         // SAFETY: so far this process has only parsed its arguments, and has opened nothing.
         let starter = common.supervised.then(|| unsafe { Starter::attach() }).transpose()?;
         prepare_process(&mut settings, common.config.as_deref())?;
-        exit_status(
-            self.serve(settings.clone(), StopSignals::catch, starter, Box::new(|| {})),
-            &settings,
-        )
+        exit_status(self.serve(settings.clone(), StopSignals::catch, starter, on_ready), &settings)
     }
 
     /// Runs the role on a runtime of its own. Blocks.
