@@ -14,7 +14,8 @@ const VERSION: u32 = 1;
 pub struct Config {
     /// `HOST:PORT` of each namenode; or the URL of one gateway, to send everything through its port.
     pub namenodes: Vec<String>,
-    /// Identifies the cluster, so that the token is shown to no one else.
+    /// Identifies the cluster, so that the token is shown to no other namenode. A gateway in
+    /// `namenodes` sees the token without proving this.
     pub fingerprint: Fingerprint,
     /// Identifies the user.
     pub token: String,

@@ -33,9 +33,9 @@ impl NodeIdentity {
         Error::new(ErrorKind::PermissionDenied, self, REMOVED)
     }
 
-    /// Whether `error` is what [`removed`](Self::removed) gives.
+    /// Whether `error` is, or passes on, what [`removed`](Self::removed) gives.
     pub fn is_removal(error: &Error) -> bool {
-        error.cause() == REMOVED
+        error.cause().ends_with(REMOVED)
     }
 
     /// Reads a certificate that has been verified.

@@ -18,7 +18,7 @@ use crate::console::to_stderr;
 pub struct Login {
     /// HOST:PORT of a namenode, or of several between commas; or a gateway's URL, to use only its port
     address: String,
-    /// The cluster's fingerprint, from its administrator. The token is shown to no one else [default: what a gateway says]
+    /// The cluster's fingerprint, from its administrator. A namenode must prove it; a gateway only states it, and sees the token [default: what a gateway says]
     #[arg(long)]
     fingerprint: Option<Fingerprint>,
     /// Get a token for this user from a gateway that runs with --trust-user-name
