@@ -8,6 +8,8 @@ use quinn::congestion::CubicConfig;
 use quinn::{MtuDiscoveryConfig, TransportConfig, VarInt};
 use rustix::net::sockopt;
 
+use super::congestion::TolerantCubic;
+
 /// How long a dead node holds up a writer. The namenode gives up on it as soon.
 const IDLE_LIMIT_MS: u32 = 5_000;
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
@@ -49,7 +51,7 @@ pub(super) fn for_peer(peer: SocketAddr, largest_packet: u16) -> TransportConfig
         .stream_receive_window(STREAM_WINDOW_BYTES.into())
         .receive_window(CONNECTION_WINDOW_BYTES.into())
         .send_window(SEND_WINDOW_BYTES)
-        .congestion_controller_factory(Arc::new(congestion));
+        .congestion_controller_factory(Arc::new(TolerantCubic(congestion.into())));
     // Cost is per packet. Loopback is known to carry its whole MTU; other paths are probed.
     // `min_mtu` is left alone: handshake packets are padded to it, and overflow at 16 KiB.
     if peer.ip().to_canonical().is_loopback() {
