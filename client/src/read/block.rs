@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 use std::time::Instant;
 
 use bytes::Bytes;
 use dfs_protocol::checksum::{self, CHUNK_BYTES, Sum};
 use dfs_protocol::wire::{self, BlockContent, LocatedBlock};
 use dfs_protocol::{BlockId, Error, ErrorKind, Result, pieces};
-use futures_util::stream::{FuturesUnordered, StreamExt};
+use futures_util::FutureExt;
 
 use super::replica::{Expected, Replica};
 use crate::Client;
@@ -70,18 +71,18 @@ impl BlockReader {
         let datanodes = &client.shared.datanodes;
         let order = self.best_first(client);
         let mut untried = order.iter().copied().enumerate();
-        let mut attempts = FuturesUnordered::new();
+        let mut attempts = Vec::new();
         let mut last_error = Error::unavailable("", "no datanode holds it");
         loop {
             if let Some((rank, index)) = untried.next() {
                 let (read, started) =
                     (self.replicas[index].0.read(client, range.clone()), Instant::now());
-                attempts.push(async move { (rank, read.await, started.elapsed()) });
+                attempts.push(Box::pin(async move { (rank, read.await, started.elapsed()) }));
             }
             let finished = if untried.len() == 0 {
-                Ok(attempts.next().await)
+                Ok(first_of(&mut attempts).await)
             } else {
-                tokio::time::timeout(datanodes.hedge_after(), attempts.next()).await
+                tokio::time::timeout(datanodes.hedge_after(), first_of(&mut attempts)).await
             };
             match finished {
                 Ok(Some((rank, Ok(pieces), took))) => {
@@ -148,4 +149,19 @@ impl BlockReader {
         };
         Error::new(kind, "", format!("no readable replica of {} ({last_error})", self.id))
     }
+}
+
+/// Removes the first attempt to finish; `None` if there are none. `FuturesUnordered` wakes its own
+/// task after polling all that it holds, which costs every read the waking of a second thread.
+async fn first_of<F: Future + Unpin>(attempts: &mut Vec<F>) -> Option<F::Output> {
+    std::future::poll_fn(|context| {
+        for index in 0..attempts.len() {
+            if let Poll::Ready(outcome) = attempts[index].poll_unpin(context) {
+                attempts.swap_remove(index);
+                return Poll::Ready(Some(outcome));
+            }
+        }
+        if attempts.is_empty() { Poll::Ready(None) } else { Poll::Pending }
+    })
+    .await
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use aws_lc_rs::hmac;
 use dfs_protocol::ticket::TicketKey;
 use dfs_protocol::{Result, limits, now_ms};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use quinn::crypto::rustls::{HandshakeData, QuicServerConfig};
 use quinn::{ConnectionError, Endpoint, EndpointConfig, ServerConfig, TransportErrorCode};
@@ -232,7 +233,7 @@ async fn accept_streams(own: &Credentials, visitor: Arc<Visitor>, handlers: Hand
         let ticket_key = visitor.ticket_key.clone();
         visitor.pass.charge(STREAM_BYTES);
         let (mut stream, handlers) = (Stream::accepted(halves, &visitor), handlers.clone());
-        tokio::spawn(async move {
+        let mut serving = Box::pin(async move {
             let mut service = [0];
             if stream.receiver.fill(&mut service).await.is_ok()
                 && let Some(handler) = handler_of(service[0], &handlers).await
@@ -242,5 +243,10 @@ async fn accept_streams(own: &Credentials, visitor: Arc<Visitor>, handlers: Hand
                 handler(Incoming { stream, node }).await;
             }
         });
+        // A small read from the page cache is over in its first poll. A task of its own would
+        // lengthen the chain of tasks that wake each other, until tokio woke a second thread.
+        if (&mut serving).now_or_never().is_none() {
+            tokio::spawn(serving);
+        }
     }
 }
