@@ -45,6 +45,7 @@ pub(crate) struct Defaults {
     pub replication: u32,
     pub umask: u32,
     pub short_circuit: bool,
+    pub cached_write_bytes: u64,
     pub preferred_node: u64,
 }
 
@@ -56,6 +57,7 @@ impl Defaults {
             replication: settings.get(&settings::REPLICATION),
             umask: settings.get(&settings::UMASK),
             short_circuit: settings.get(&settings::SHORT_CIRCUIT),
+            cached_write_bytes: settings.get(&settings::CACHED_WRITE_BYTES),
             preferred_node: settings.get(&settings::PREFERRED_NODE),
         })
     }

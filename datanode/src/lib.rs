@@ -10,6 +10,7 @@ mod backups;
 pub mod fuzzing;
 mod keys;
 mod orders;
+mod packets;
 mod pipeline;
 mod serve;
 mod short_circuit;

@@ -6,51 +6,26 @@
 use std::future::pending;
 
 use bytes::Bytes;
-use dfs_protocol::checksum::{self, CHUNK_BYTES};
 use dfs_protocol::wire::block_request::Action;
 use dfs_protocol::wire::claims::Grant;
-use dfs_protocol::wire::{Ack, BlockRequest, Packet, WriteBlock, WriteGrant};
-use dfs_protocol::{Error, ErrorKind, Generation, Result, limits, pieces};
+use dfs_protocol::wire::{Ack, BlockRequest, WriteBlock, WriteGrant};
+use dfs_protocol::{Error, ErrorKind, Generation, Result, pieces};
 use dfs_transport::quic::{Receiver, Sender, Service, Stream};
 use futures_util::TryFutureExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::packets::{Packets, Received};
 use crate::store::{Claim, PendingSync, Record, ReplicaWriter, within_disk_limit};
 use crate::{Node, blocking};
 
-const SMALL_BYTES: u32 = 64 << 10;
+/// Packets that may wait for the disk.
+const WAITING_PACKETS: usize = 4;
+/// Readers try a chain's first node first, so the others keep little in their page caches.
+const CACHED_DOWNSTREAM_BYTES: u64 = 1 << 20;
 
 /// A failure, and the node whose fault it is.
 type Fault = (u64, Error);
-
-#[derive(Clone)]
-struct Received {
-    packet: Packet,
-    data: Vec<Bytes>,
-}
-
-impl Received {
-    /// Writes the packet. The last node of a chain passes the grant, and checks the hashes too.
-    fn store(
-        &self,
-        writer: &mut ReplicaWriter,
-        check: Option<&WriteGrant>,
-    ) -> Result<Option<PendingSync>> {
-        let sync = writer.write(&self.packet, &self.data)?;
-        let is_damaged = |grant: &&WriteGrant| {
-            let found = checksum::hash_chunks(grant.hash_offset + self.packet.offset, &self.data);
-            found.as_flattened() != self.packet.sums
-        };
-        match check.filter(is_damaged) {
-            Some(grant) => Err(Error::corrupt(
-                grant.block.unwrap_or_default(),
-                "a packet was damaged on its way",
-            )),
-            None => Ok(sync),
-        }
-    }
-}
 
 enum Sync {
     Pending(PendingSync),
@@ -96,7 +71,7 @@ impl Link<'_> {
         &self,
         ticket: Bytes,
         acks: &mut Sender,
-        packets: &mut Receiver,
+        upstream: &mut Receiver,
     ) -> Result<(), Fault> {
         let (block, generation) =
             (self.grant.block.unwrap_or_default(), Generation(self.grant.generation));
@@ -109,18 +84,20 @@ impl Link<'_> {
             .map_err(|error| self.own(error))?;
         let stop = claim.stop.clone();
         let stages = async {
-            let first = read_packet(self.node, packets).await.map_err(|error| self.own(error))?;
-            let downstream = self.open_downstream(ticket, &first.packet).await?;
-            if self.grant.first && is_small_block(&first.packet) && self.node.store.is_in_burst() {
+            let (node, checks_hashes) = (self.node, self.write.downstream.is_empty());
+            let mut packets = Packets { node, upstream, grant: &self.grant, checks_hashes };
+            let first = packets.next().await.map_err(|error| self.own(error))?;
+            let downstream = self.open_downstream(ticket, &first).await?;
+            if self.grant.first && first.is_small_block() && self.node.store.is_in_burst() {
                 return self.journal(claim, first, downstream, acks).await;
             }
             let (forward, downstream_acks) = downstream.unzip();
-            let (to_disk, unwritten) = mpsc::channel(1);
+            let (to_disk, unwritten) = mpsc::channel(WAITING_PACKETS);
             let (to_sync, unsynced) = mpsc::channel(4);
             let (to_ack, unacked) = mpsc::channel(4);
             let local = async {
                 tokio::try_join!(
-                    forward_packets(self.node, first, packets, forward, to_disk),
+                    forward_packets(first, packets, forward, to_disk),
                     self.write_packets(claim, unwritten, to_sync),
                     run_syncs(self.node, unsynced, to_ack)
                 )
@@ -140,12 +117,12 @@ impl Link<'_> {
     async fn open_downstream(
         &self,
         ticket: Bytes,
-        first: &Packet,
+        first: &Received,
     ) -> Result<Option<(Sender, (u64, Receiver))>, Fault> {
         let Some((next, rest)) = self.write.downstream.split_first() else { return Ok(None) };
         let open = async {
             let dialer = &self.node.dialer;
-            let mut stream = if is_small_block(first) {
+            let mut stream = if first.is_small_block() {
                 dialer.open(next, Service::Blocks).await?
             } else {
                 dialer.open_bulk(next, Service::Blocks).await?
@@ -153,7 +130,7 @@ impl Link<'_> {
             let write = WriteBlock {
                 resume_at: self.write.resume_at,
                 downstream: rest.to_vec(),
-                forwarded: true,
+                cached_length: self.write.cached_length.min(CACHED_DOWNSTREAM_BYTES),
             };
             stream
                 .sender
@@ -174,8 +151,7 @@ impl Link<'_> {
     ) -> Result<(), Fault> {
         let (store, grant, write) =
             (self.node.store.clone(), self.grant.clone(), self.write.clone());
-        let (block, is_tail, synced) =
-            (claim.block, downstream.is_none(), received.packet.length.into());
+        let (block, synced) = (claim.block, received.packet.length.into());
         let forwarded = received.clone();
         let forwarding = async {
             let Some((mut sender, (next, mut receiver))) = downstream else { return Ok(synced) };
@@ -188,7 +164,7 @@ impl Link<'_> {
         let chosen = Ok(disk.clone());
         let write = move || {
             let mut writer = ReplicaWriter::open(&store, chosen, claim, &grant, &write)?;
-            received.store(&mut writer, is_tail.then_some(&grant))?;
+            writer.write(&received.packet, &received.data)?;
             writer.leave_to_journal();
             Ok(Record { block, data: pieces::join(received.data) })
         };
@@ -214,30 +190,33 @@ impl Link<'_> {
         // An idle writer must not keep a failed disk open.
         let mut disk_failed = CancellationToken::new();
         let lost_disk = || Error::unavailable("", "its data directory has failed");
-        while let Some(received) =
-            disk_failed.run_until_cancelled(unwritten.recv()).await.ok_or_else(lost_disk)?
-        {
-            let is_tail = self.write.downstream.is_empty();
-            let check = is_tail.then(|| self.grant.clone());
+        loop {
+            // What came while the disk was busy shares a trip to its thread.
+            let mut batch = Vec::new();
+            let waiting = unwritten.recv_many(&mut batch, usize::MAX);
+            if disk_failed.run_until_cancelled(waiting).await.ok_or_else(lost_disk)? == 0 {
+                return Ok(());
+            }
             let traffic = self.node.traffic.clone();
             let work = move || {
-                let mut writer = writer()?;
-                let sync = match received.store(&mut writer, check.as_ref())? {
-                    Some(sync) if received.packet.last => {
-                        Some(Sync::Final(traffic.syncs.time(|| sync.run())?))
+                let (mut writer, mut syncs) = (writer()?, Vec::new());
+                for Received { packet, data } in batch {
+                    match writer.write(&packet, &data)? {
+                        Some(sync) if packet.last => {
+                            syncs.push(Sync::Final(traffic.syncs.time(|| sync.run())?))
+                        }
+                        sync => syncs.extend(sync.map(Sync::Pending)),
                     }
-                    sync => sync.map(Sync::Pending),
-                };
-                Ok((writer, sync))
+                }
+                Ok((writer, syncs))
             };
-            let (opened, sync) = within_disk_limit(blocking(work)).await?;
+            let (opened, syncs) = within_disk_limit(blocking(work)).await?;
             disk_failed = opened.disk().failed.clone();
             writer = Box::new(move || Ok(opened));
-            if let Some(sync) = sync {
+            for sync in syncs {
                 to_sync.send(sync).await.ok();
             }
         }
-        Ok(())
     }
 
     /// Ends after the last packet's ack. A downstream failure is passed on as soon as it is heard.
@@ -263,37 +242,15 @@ impl Link<'_> {
     }
 }
 
-fn is_small_block(packet: &Packet) -> bool {
-    packet.offset == 0 && packet.last && packet.length <= SMALL_BYTES
-}
-
 /// How much the chain from node `next` on has synced.
 async fn read_ack(next: u64, downstream: &mut Receiver) -> Result<u64, Fault> {
     let ack: Ack = downstream.message().await.map_err(|error| (next, error))?;
     ack.failure.map_or(Ok(ack.synced), |failure| Err((ack.failed_node, failure.into())))
 }
 
-async fn read_packet(node: &Node, upstream: &mut Receiver) -> Result<Received> {
-    let packet: Packet = upstream.message().await?;
-    if packet.length as usize > limits::PACKET_BYTES + CHUNK_BYTES {
-        return Err(Error::invalid(
-            "",
-            format!("a packet of {} bytes is too large", packet.length),
-        ));
-    }
-    node.throttle.note_user(packet.length.into());
-    let data = upstream.pieces(packet.length as usize).await?;
-    node.traffic.received.inc_by(packet.length.into());
-    if packet.last {
-        upstream.end().await?;
-    }
-    Ok(Received { packet, data })
-}
-
 async fn forward_packets(
-    node: &Node,
     first: Received,
-    upstream: &mut Receiver,
+    mut packets: Packets<'_>,
     mut downstream: Option<Sender>,
     to_disk: mpsc::Sender<Received>,
 ) -> Result<()> {
@@ -312,7 +269,7 @@ async fn forward_packets(
         if to_disk.send(received).await.is_err() || is_last {
             return Ok(());
         }
-        received = read_packet(node, upstream).await?;
+        received = packets.next().await?;
     }
 }
 

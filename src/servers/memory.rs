@@ -19,3 +19,15 @@ pub fn release_now_and_then() {
         LAST.set(Instant::now());
     }
 }
+
+/// The allocator turns huge pages off for the whole process, which keeps an idle node small. Since
+/// Linux 6.18 they can be left on for the buffers that ask for them, as those of direct writes do.
+pub fn allow_huge_pages_on_request() {
+    const EXCEPT_ADVISED: libc::c_ulong = 1 << 1;
+    let (disable, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
+    #[allow(unsafe_code)]
+    // SAFETY: the call takes only numbers. An older kernel refuses it, and nothing changes.
+    unsafe {
+        libc::prctl(libc::PR_SET_THP_DISABLE, disable, EXCEPT_ADVISED, unused, unused);
+    }
+}

@@ -129,6 +129,7 @@ fn prepare_process(settings: &mut Settings, config: Option<&Path>) -> Result<()>
     }
     dfs_monitor::logging::to_stderr(settings)?;
     raise_descriptor_limit();
+    memory::allow_huge_pages_on_request();
     Ok(())
 }
 

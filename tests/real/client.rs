@@ -50,6 +50,27 @@ async fn files_of_every_awkward_length_come_back_whole() {
 }
 
 #[tokio::test]
+async fn a_file_written_round_the_page_cache_in_odd_pieces_survives_syncs_and_an_append() {
+    let (dfs, dir) = setup();
+    let mut uncached = Settings::clone(dfs.settings());
+    uncached.set(settings::CACHED_WRITE_BYTES.key, "0").unwrap();
+    let (dfs, path, data) = (dfs.with_settings(&uncached), format!("{dir}/f"), noise(3, 9 << 20));
+    let mut random = fastrand::Rng::with_seed(3);
+    dfs.create(&path).block_size(8 << 20).write("").await.unwrap();
+    for part in data.chunks((3 << 20) + 1) {
+        let mut writer = dfs.append(&path).await.unwrap();
+        for piece in part.chunks(random.usize(130_000..700_000)) {
+            writer.write_bytes(piece.to_vec().into()).await.unwrap();
+            if random.u8(..8) == 0 {
+                writer.sync().await.unwrap();
+            }
+        }
+        writer.close().await.unwrap();
+    }
+    assert_holds(&dfs, &path, &data).await;
+}
+
+#[tokio::test]
 async fn a_file_keeps_a_block_size_that_is_no_power_of_two() {
     let (dfs, dir) = setup();
     let (path, data) = (format!("{dir}/f"), noise(1, 9 * BLOCK));

@@ -149,11 +149,17 @@ impl Cutter {
     fn cut(&mut self, piece: Piece) -> Unacked {
         let offset = checksum::chunk_start(self.length);
         self.length += piece.bytes.len() as u64;
-        let data: Vec<_> = [self.partial.clone(), piece.bytes]
+        let mut data: Vec<_> = [self.partial.clone(), piece.bytes]
             .into_iter()
             .filter(|part| !part.is_empty())
             .collect();
-        let length = (self.length - offset) as usize;
+        let mut length = (self.length - offset) as usize;
+        let full_length = length - length % CHUNK_BYTES;
+        self.partial = pieces::join(pieces::slice(&data, full_length..length));
+        // A partial chunk would be sent again anyway, and whole ones can go straight to a disk.
+        if piece.then == Then::Continue && !piece.wants_ack && full_length > 0 {
+            (data, length) = (pieces::slice(&data, 0..full_length), full_length);
+        }
         let sums = checksum::hash_chunks(self.hash_offset + offset, &data);
         self.sums.extend(&sums);
         if offset == 0 && length <= CHUNK_BYTES {
@@ -163,7 +169,6 @@ impl Cutter {
             || BlockContent::new(self.hash_offset, self.length, &self.sums, &self.first_chunk);
         let content = (piece.then != Then::Continue).then(describe);
         self.sums.truncate(self.length as usize / CHUNK_BYTES);
-        self.partial = pieces::join(pieces::slice(&data, length - length % CHUNK_BYTES..length));
         let sync = content.is_some()
             || piece.wants_ack
             || self.length - self.asked_sync_at >= SYNC_EVERY_BYTES;
@@ -241,10 +246,11 @@ impl Chain {
             dialer.open_bulk(first, Service::Blocks).await
         };
         let Stream { mut sender, mut receiver } = opened.map_err(|error| (first.id, error))?;
+        let cached_bytes = self.lease.client.defaults.cached_write_bytes;
         let write = wire::WriteBlock {
             resume_at: self.progress.lock().synced,
             downstream: downstream.to_vec(),
-            forwarded: false,
+            cached_length: cached_bytes.saturating_sub(self.block.hash_offset),
         };
         let request =
             BlockRequest { ticket: self.block.ticket.clone(), action: Some(Action::Write(write)) };

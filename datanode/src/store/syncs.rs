@@ -4,12 +4,11 @@
 //! So one stream's syncs run one at a time, and none succeeds after one has failed.
 
 use std::fs::File;
-use std::ops::Range;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bytes::Bytes;
 use dfs_protocol::{Error, Result};
 use parking_lot::Mutex;
 
@@ -53,10 +52,10 @@ impl DataFile {
         &self.held.disk
     }
 
-    pub fn write(&self, range: Range<u64>, pieces: &[Bytes]) -> Result<()> {
-        self.written.store(range.end, Ordering::Relaxed);
-        let written = dfs_disk::write_pieces(self.file(), range.start, pieces);
-        self.disk().heed(written.map_err(Into::into))
+    /// Runs `write`, which adds bytes up to `end` at most.
+    pub fn extend(&self, end: u64, write: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
+        self.written.store(end, Ordering::Relaxed);
+        self.disk().heed(write(self.file()).map_err(Into::into))
     }
 
     pub fn keep_unsynced(&self) {
@@ -86,7 +85,6 @@ pub struct PendingSync {
     pub(super) data: Arc<DataFile>,
     pub(super) sidecar: Option<Arc<Sidecar>>,
     pub(super) dir: Option<PathBuf>,
-    pub(super) evicts: bool,
 }
 
 impl PendingSync {
@@ -97,7 +95,7 @@ impl PendingSync {
             return Err(failure.clone());
         }
         let outcome = self.data.disk().heed(self.sync());
-        if self.evicts || outcome.is_err() {
+        if outcome.is_err() {
             dfs_disk::evict(self.data.file(), self.length);
         }
         outcome.inspect_err(|error| synced.failure = Some(error.clone()))?;

@@ -1,12 +1,13 @@
 //! Adds one stream's packets to a replica. Bytes that are there already are never written again.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use dfs_disk::DirectWriter;
 use dfs_protocol::checksum::{self, CHUNK_BYTES, SUM_BYTES, Sum};
 use dfs_protocol::wire::{Packet, WriteBlock, WriteGrant};
 use dfs_protocol::{BlockId, Context, Error, Generation, Result, pieces};
@@ -17,9 +18,8 @@ use super::{Claim, Disk, Store, claims, hash_rest};
 
 /// Up to this size, hashing a replica when asked is cheaper than keeping a sidecar.
 const SIDECARLESS_BYTES: u64 = 64 << 10;
-/// Beyond this, only a chain's first node keeps a replica in its page cache. Readers try that node
-/// first, so the other copies would just push out data that is being used.
-const CACHED_EVERYWHERE_BYTES: u64 = 8 << 20;
+/// A short packet is likely to be followed by a sync or a pause, and is not worth a large buffer.
+const LEAST_DIRECT_BYTES: u32 = 64 << 10;
 
 pub struct ReplicaWriter {
     block: BlockId,
@@ -33,7 +33,10 @@ pub struct ReplicaWriter {
     unwritten_sums: Vec<Sum>,
     /// Whether a file was made since the last sync, whose name must be synced too.
     made_file: bool,
-    is_forwarded: bool,
+    /// Bytes before this go through the page cache.
+    cached_length: u64,
+    /// Holds the latest bytes. It lasts until the next sync, so an idle stream has none.
+    direct: Option<DirectWriter>,
 }
 
 impl ReplicaWriter {
@@ -84,7 +87,8 @@ impl ReplicaWriter {
             length: resume_at,
             unwritten_sums: Vec::new(),
             made_file: true,
-            is_forwarded: write.forwarded,
+            cached_length: write.cached_length,
+            direct: None,
         };
         if !grant.first {
             let cut = writer.cut_back(grant.hash_offset).about(block);
@@ -142,11 +146,22 @@ impl ReplicaWriter {
         }
         let new =
             pieces::slice(data, (self.length - packet.offset) as usize..packet.length as usize);
-        self.data.write(self.length..end, &new).about(self.block)?;
+        let wants_sync = packet.sync || packet.last;
+        if self.length >= self.cached_length && packet.length >= LEAST_DIRECT_BYTES && !wants_sync {
+            self.direct = self.direct.take().or_else(|| DirectWriter::at(self.length));
+        }
+        let write = |file: &File| {
+            let Some(direct) = &mut self.direct else {
+                return dfs_disk::write_pieces(file, self.length, &new);
+            };
+            new.iter().try_for_each(|piece| direct.write(file, piece))?;
+            self.direct.take_if(|_| wants_sync).map_or(Ok(()), |direct| direct.finish(file))
+        };
+        self.data.extend(end, write).about(self.block)?;
         self.length = end;
         self.unwritten_sums
             .extend(&packet.sums.as_chunks().0[..packet.length as usize / CHUNK_BYTES]);
-        let sync = (packet.sync || packet.last).then(|| self.prepare_sync()).transpose();
+        let sync = wants_sync.then(|| self.prepare_sync()).transpose();
         self.disk().heed(sync.about(self.block))
     }
 
@@ -168,7 +183,6 @@ impl ReplicaWriter {
     fn prepare_data_sync(&mut self) -> PendingSync {
         let dir =
             self.path.parent().filter(|_| std::mem::take(&mut self.made_file)).map(Into::into);
-        let evicts = self.is_forwarded && self.length > CACHED_EVERYWHERE_BYTES;
-        PendingSync { length: self.length, data: self.data.clone(), sidecar: None, dir, evicts }
+        PendingSync { length: self.length, data: self.data.clone(), sidecar: None, dir }
     }
 }

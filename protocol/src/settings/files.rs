@@ -22,6 +22,8 @@ section! {
         "The names, between commas, for which `hdfs://NAME/` means this cluster.";
     SHORT_CIRCUIT: bool = "dfs.client.read.shortcircuit", "true", parse::flag, [],
         "Whether a block on this host is read straight from its file, instead of over QUIC.";
+    CACHED_WRITE_BYTES: u64 = "dfs.client.write.cached.size", "64m", parse::size, [],
+        "How much of the start of a file its first replica keeps in the page cache as it is written. The rest goes straight to disk.";
     RETRY_WINDOW: Duration = "dfs.client.retry.window", "30s", parse::seconds, [],
         "How long a call waits for a namenode that it has lost.";
     PREFERRED_NODE: u64 = "dfs.client.preferred.node", "0", |text| parse::number(text, 0..=u64::MAX), [],
