@@ -79,11 +79,11 @@ impl Watch {
     }
 }
 
-/// The lowest decile and the peak. A leak raises the first, which bursts and cycles do not.
+/// The lower quartile and the peak. A leak raises the first, which bursts and cycles do not.
 fn spread(samples: &[f64]) -> (f64, f64) {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
-    (sorted[sorted.len() / 10], sorted[sorted.len() - 1])
+    (sorted[sorted.len() / 4], sorted[sorted.len() - 1])
 }
 
 /// What is removed during the walk counts for nothing.
