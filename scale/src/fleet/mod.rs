@@ -41,7 +41,7 @@ pub struct Fleet {
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(2..))]
     racks: u32,
     /// How many blocks to record, with three replicas each
-    #[arg(long, default_value_t = 1_000_000)]
+    #[arg(long, default_value_t = 300_000)]
     blocks: u64,
 }
 
@@ -87,8 +87,10 @@ impl Fleet {
         let lost: u64 = in_lost_rack.map(|node| node.disk.lock().len() as u64).sum();
         let survivors = others.len() as u64;
         lost_rack.shutdown().await;
+        let dead_at = Instant::now() + DEAD_AFTER;
         until(&tally.copies, lost.min(1)).await?;
-        let name = format!("a dead rack's {lost} replicas are made again");
+        print("from a rack's death to the first copy", format!("{:.2?}", dead_at.elapsed()));
+        let name = format!("its {lost} replicas are made again");
         phase(&cluster, &name, until(&tally.copies, lost)).await?;
         expect_whole(&dfs).await?;
 
