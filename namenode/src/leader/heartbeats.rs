@@ -118,7 +118,7 @@ impl Leader {
         if before.ok_or_else(unknown)? != Health::Live {
             self.inbox.lock().sweep_by(Instant::now());
         }
-        self.take_results(node, &request.results).await?;
+        self.take_results(node, request.results).await?;
         let (mut orders, reprieves) = self.take_orders(node)?;
         self.do_chores(reprieves).await?;
         let state = self.parts.storage.read();

@@ -67,10 +67,13 @@ impl Leader {
     }
 
     pub(super) async fn keep_lapsing(&self) -> Result<()> {
+        let mut pause = LAPSE_PERIOD;
         loop {
-            tokio::time::sleep(LAPSE_PERIOD).await;
+            tokio::time::sleep(pause).await;
             let storage = self.parts.storage.clone();
             let lapsed = blocking(move || storage.read().lapsed(now_ms())).await?;
+            // That was at most a page, and tokens may be made faster than a page a period.
+            pause = if lapsed.is_empty() { LAPSE_PERIOD } else { LONGEST_TICK };
             self.do_chores(lapsed.into_iter().map(Chore::Lapse)).await?;
         }
     }

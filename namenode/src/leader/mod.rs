@@ -35,7 +35,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::prepare::Obstacle;
 use self::proposer::Proposal;
 pub use self::proposer::ReplyTo;
-use self::repair::{Inbox, Repair};
+use self::repair::{Delivery, Inbox, Repair};
 use self::roster::Roster;
 use crate::audit::Audit;
 use crate::config::Config;
@@ -72,7 +72,11 @@ pub struct Leader {
     census: census::Census,
     pub inbox: Mutex<Inbox>,
     repair: tokio::sync::Mutex<Repair>,
+    /// Bounded by the datanodes, each of which waits for its own.
+    deliveries: mpsc::UnboundedSender<Delivery>,
     reports: Mutex<HashMap<NodeId, reports::Report>>,
+    /// Held for each page of a report, so that all reports together take at most one core.
+    reconciling: tokio::sync::Mutex<()>,
     /// Held while a datanode's record and its entry in the roster change together.
     registering: tokio::sync::Mutex<()>,
     /// Held while a node is removed.
@@ -94,6 +98,7 @@ impl Leader {
         let nodes = parts.storage.read().datanodes()?;
         let (proposals, queue) = mpsc::unbounded_channel();
         let (unconfirmed, answers) = mpsc::unbounded_channel();
+        let (deliveries, results) = mpsc::unbounded_channel();
         let leader = Arc::new(Self {
             term,
             proposals,
@@ -105,7 +110,9 @@ impl Leader {
             checkups: <_>::default(),
             census: <_>::default(),
             inbox: Mutex::default(),
+            deliveries,
             reports: Mutex::default(),
+            reconciling: tokio::sync::Mutex::default(),
             repair: tokio::sync::Mutex::default(),
             registering: tokio::sync::Mutex::default(),
             removing: tokio::sync::Mutex::default(),
@@ -125,6 +132,7 @@ impl Leader {
             leader.keep_reclaiming(),
             leader.keep_lapsing(),
             leader.keep_repairing(),
+            leader.keep_taking_results(results),
             leader.keep_scrubbing(),
             leader.keep_balancing(),
             leader.keep_reviewing_duties(),

@@ -3,19 +3,21 @@
 //! A report never changes which replicas count. It only leads to a verification, or to the deletion
 //! of a replica whose block this history issued and has since dropped.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use dfs_protocol::wire::{BlockReport, ReportedReplica};
 use dfs_protocol::{BlockId, Error, Generation, NodeId, Result};
+use parking_lot::RwLockReadGuard;
 
 use super::Leader;
 use super::roster::Health;
 use crate::namenode::blocking;
-use crate::state::{BlockSweep, Chore, State};
+use crate::state::{BlockSweep, Chore, OpenSweep, State};
 
-/// Replicas looked up in one hold of the state.
-const STEP: usize = 256;
+/// Replicas looked up in one hold of the state. A change waits for that, and reads wait for the change.
+const STEP: usize = 16;
 const REPLICAS_PER_NODE: usize = 1 << 25;
 
 /// A report whose last page is yet to come.
@@ -39,11 +41,11 @@ impl Leader {
                     && self.roster.lock().health(node, Instant::now()) == Health::Live
             })
             .ok_or_else(|| Error::unavailable("", "the block report must start again"))?;
-        let leader = self.clone();
+        let (leader, turn) = (self.clone(), self.reconciling.lock().await);
         let found = blocking(move || {
             let mut found = Vec::new();
             for replicas in page.replicas.chunks(STEP) {
-                let state = leader.parts.storage.read();
+                let state = leader.read_in_background();
                 for replica in replicas {
                     found.extend(leader.reconcile(&state, node, replica, &mut report)?);
                 }
@@ -55,7 +57,15 @@ impl Leader {
             }
             Ok(found)
         });
-        self.do_chores(found.await?).await
+        let found = found.await?;
+        drop(turn);
+        self.do_chores(found).await
+    }
+
+    /// The kernel would otherwise let this thread finish its slice while those that serve callers wait.
+    fn read_in_background(&self) -> RwLockReadGuard<'_, State> {
+        std::thread::yield_now();
+        self.parts.storage.read()
     }
 
     fn reconcile(
@@ -92,15 +102,10 @@ impl Leader {
         }
         report.seen.sort_unstable();
         let is_absent = |id: &BlockId| report.seen.binary_search(id).is_err();
-        {
-            // Open blocks are doubted when they are closed. None is closed while the state is held.
-            let state = self.parts.storage.read();
-            let open = state.open_blocks_on(node)?.into_iter().map(|(id, _)| id);
-            self.roster.lock().set_unreported(node, open.filter(is_absent).collect());
-        }
+        self.note_unreported(node, is_absent)?;
         let mut sweep = BlockSweep::of_node(node);
         loop {
-            let state = self.parts.storage.read();
+            let state = self.read_in_background();
             let page = sweep.next_page(&state)?;
             if page.is_empty() {
                 return Ok(());
@@ -109,6 +114,26 @@ impl Leader {
                 if state.block(id)?.is_some_and(|block| block.generation < report.began.0) {
                     self.inbox.lock().examine(id, Some(node));
                 }
+            }
+        }
+    }
+
+    /// Open blocks are doubted when they are closed. One that is closed before this reaches it is
+    /// among the node's recorded replicas by then.
+    fn note_unreported(&self, node: NodeId, is_absent: impl Fn(&BlockId) -> bool) -> Result<()> {
+        let (mut sweep, mut absent) = (OpenSweep::default(), BTreeSet::new());
+        loop {
+            let state = self.read_in_background();
+            let page = sweep.next_page(&state, node)?;
+            let mut roster = self.roster.lock();
+            let Some(unreported) = roster.unreported(node) else { return Ok(()) };
+            let Some(page) = page else {
+                *unreported = absent;
+                return Ok(());
+            };
+            for id in page.into_iter().map(|(id, _)| id).filter(&is_absent) {
+                unreported.insert(id);
+                absent.insert(id);
             }
         }
     }

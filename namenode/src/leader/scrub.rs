@@ -42,6 +42,7 @@ impl Leader {
                     Entry::Vacant(entry) => entry.insert(self.resume_scrub(node)?),
                 };
                 self.advance_scrub(pass)?;
+                tokio::task::coop::consume_budget().await;
                 let (logged, when) = pass.logged;
                 let is_due = pass.scrub.after.is_none() || when.elapsed() >= LOG_PERIOD;
                 if pass.scrub != logged && is_due {
@@ -75,6 +76,10 @@ impl Leader {
             None => return Ok(()),
         };
         *allowance = allowance.min(0.0) + config.scrub_rate as f64 * config.heartbeat.as_secs_f64();
+        if *allowance <= 0.0 {
+            scrub.after = Some(after);
+            return Ok(());
+        }
         let state = self.parts.storage.read();
         let page = BlockSweep::of_node_after(node, after).next_page(&state)?;
         scrub.after = (!page.is_empty()).then_some(after);

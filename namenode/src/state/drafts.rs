@@ -37,24 +37,45 @@ impl State {
         self.table.scan(keys::drafts(file))?.decoded().collect()
     }
 
-    /// The open blocks that `node` has or is being sent. It reads every open block.
-    pub fn open_blocks_on(&self, node: NodeId) -> Result<Vec<(BlockId, Block)>> {
+    /// The chains of the open blocks that `node` is being sent and that are not published, and so are
+    /// not among its recorded replicas. It reads every open block.
+    pub fn unpublished_chains(&self, node: NodeId) -> Result<Vec<Vec<u64>>> {
+        let (mut sweep, mut chains) = (OpenSweep::default(), Vec::new());
+        while let Some(page) = sweep.next_page(self, node)? {
+            let blocks = page.into_iter().filter(|(_, it)| it.content.is_none());
+            chains.extend(blocks.filter_map(|(_, block)| Some(block.draft?.chain)));
+        }
+        Ok(chains)
+    }
+}
+
+/// A pass over all open blocks, a few at a time.
+#[derive(Default)]
+pub struct OpenSweep {
+    after: Option<Key>,
+}
+
+impl OpenSweep {
+    const PAGE: usize = 32;
+
+    /// Of the next few, those that `node` has or is being sent. `None` at the end.
+    pub fn next_page(
+        &mut self,
+        state: &State,
+        node: NodeId,
+    ) -> Result<Option<Vec<(BlockId, Block)>>> {
+        let after = self.after.take().unwrap_or_else(keys::all_drafts);
         let mut blocks = Vec::new();
-        for row in self.table.scan(keys::all_drafts())?.decoded() {
-            let id = row?.1;
-            let Some(block) = self.block(id)? else { continue };
+        for row in state.table.scan_after(keys::all_drafts(), &after)?.decoded().take(Self::PAGE) {
+            let (key, id) = row?;
+            self.after = Some(key);
+            let Some(block) = state.block(id)? else { continue };
             let is_in_chain = block.draft.as_ref().is_some_and(|it| it.chain.contains(&node.0));
             if is_in_chain || block.nodes.contains(&node.0) {
                 blocks.push((id, block));
             }
         }
-        Ok(blocks)
-    }
-
-    /// The chains of those that are not published, and so are not among its recorded replicas.
-    pub fn unpublished_chains(&self, node: NodeId) -> Result<Vec<Vec<u64>>> {
-        let blocks = self.open_blocks_on(node)?.into_iter().filter(|(_, it)| it.content.is_none());
-        Ok(blocks.filter_map(|(_, block)| Some(block.draft?.chain)).collect())
+        Ok(self.after.is_some().then_some(blocks))
     }
 }
 
@@ -215,8 +236,10 @@ impl Change<'_> {
             hash_offset,
             ..base
         };
-        let ticket =
-            self.state.ticket_key.seal(Grant::Write(grant), self.command.time_ms + TICKET_MS);
+        let ticket = self.state.ticket_key.seal(
+            Grant::Write(grant),
+            self.command.time_ms + TICKET_MS,
+        );
         Ok(WritableBlock {
             id: Some(id),
             generation,

@@ -42,6 +42,7 @@ pub use self::admission::{KeyNumbers, NodeIds};
 pub use self::blocks::{Block, BlockSweep, TICKET_MS};
 pub use self::command::{Amendment, Chore, Command, Effect, Placement, Scrub};
 pub use self::datanodes::{Datanode, Site, Tour};
+pub use self::drafts::OpenSweep;
 use self::edit::QuotaWatch;
 pub use self::sessions::{session_digest, session_expired};
 pub use self::subtree::SubtreeCheck;

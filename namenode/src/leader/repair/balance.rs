@@ -1,7 +1,7 @@
 //! Evens out free space, when repair has nothing to do, by moving blocks from the fullest nodes to the
 //! emptiest. A move is a repair job: it copies, verifies what is kept, and only then deletes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use dfs_protocol::{NodeId, Result};
@@ -21,22 +21,33 @@ struct Source {
 }
 
 /// How full each node in service will be, once the moves that were just planned are made.
-struct Levels(BTreeMap<NodeId, f64>);
+#[derive(Default)]
+struct Levels {
+    by_node: BTreeMap<NodeId, f64>,
+    /// The bits of numbers that are not negative sort as the numbers do.
+    emptiest_first: BTreeSet<(u64, NodeId)>,
+}
 
 impl Levels {
     fn of(roster: &Roster, now: Instant) -> Self {
-        Self(roster.serving(now).map(|id| (id, roster.fullness(id))).collect())
+        let mut levels = Self::default();
+        roster.serving(now).for_each(|id| levels.add(id, roster.fullness(id)));
+        levels
+    }
+
+    fn add(&mut self, id: NodeId, share: f64) {
+        let level = self.by_node.entry(id).or_default();
+        self.emptiest_first.remove(&(level.to_bits(), id));
+        *level = (*level + share).max(0.0);
+        self.emptiest_first.insert((level.to_bits(), id));
     }
 
     /// Those that are fuller than the mean, and than some node by more than the threshold.
-    fn too_full(&self, threshold: f64) -> Vec<NodeId> {
-        let mean = self.0.values().sum::<f64>() / self.0.len() as f64;
-        let lowest = self.0.values().copied().fold(1.0, f64::min);
-        self.0
-            .iter()
-            .filter(|(_, it)| **it > mean.max(lowest + threshold))
-            .map(|(id, _)| *id)
-            .collect()
+    fn too_full(&self, threshold: f64) -> BTreeSet<NodeId> {
+        let mean = self.by_node.values().sum::<f64>() / self.by_node.len() as f64;
+        let lowest = self.by_node.values().copied().fold(1.0, f64::min);
+        let fuller = self.by_node.iter().filter(|(_, it)| **it > mean.max(lowest + threshold));
+        fuller.map(|(id, _)| *id).collect()
     }
 
     /// Finds the emptiest node that the block can move to, without losing a rack or making that
@@ -50,15 +61,17 @@ impl Levels {
     ) -> Option<Transfer> {
         let share = |id: NodeId| block.length() as f64 / roster.usage(id).capacity.max(1) as f64;
         let holders = || block.nodes.iter().copied().map(NodeId);
-        let suits = |&(&to, &level): &(&NodeId, &f64)| {
+        let suits = |&(gap, to): &(f64, NodeId)| {
             let after = holders().filter(|id| *id != from).chain([to]);
-            self.0[&from] - level > threshold.max(share(from) + share(to))
+            gap > share(from) + share(to)
                 && !block.nodes.contains(&to.0)
                 && (roster.spans_racks(after) || !roster.spans_racks(holders()))
         };
-        let (&to, _) = self.0.iter().filter(suits).min_by(|a, b| a.1.total_cmp(b.1))?;
-        self.0.entry(from).and_modify(|level| *level -= share(from));
-        self.0.entry(to).and_modify(|level| *level += share(to));
+        let own = self.by_node[&from];
+        let gaps = self.emptiest_first.iter().map(|&(level, id)| (own - f64::from_bits(level), id));
+        let (_, to) = gaps.take_while(|(gap, _)| *gap > threshold).find(suits)?;
+        self.add(from, -share(from));
+        self.add(to, share(to));
         Some(Transfer { from, to })
     }
 }
@@ -75,17 +88,19 @@ impl Leader {
             let mut levels = Levels::of(&self.roster.lock(), Instant::now());
             let too_full = levels.too_full(config.balance_threshold);
             sources.retain(|node, _| too_full.contains(node));
-            for node in too_full {
+            let relieving: BTreeSet<_> = {
+                let repair = self.repair.lock().await;
+                repair.jobs.values().filter_map(|job| Some(job.findings.transfer?.from)).collect()
+            };
+            for &node in too_full.difference(&relieving) {
+                tokio::task::yield_now().await;
                 let mut repair = self.repair.lock().await;
                 if self.is_repair_behind() || self.parts.storage.read().is_braked()? {
                     break;
                 }
-                let is_ours = |transfer: Transfer| transfer.from == node;
-                if !repair.jobs.values().any(|job| job.findings.transfer.is_some_and(is_ours)) {
-                    let fresh = || Source { sweep: BlockSweep::of_node(node), allowance: 0.0 };
-                    let source = sources.entry(node).or_insert_with(fresh);
-                    self.relieve(&mut repair, &mut levels, node, source)?;
-                }
+                let fresh = || Source { sweep: BlockSweep::of_node(node), allowance: 0.0 };
+                let source = sources.entry(node).or_insert_with(fresh);
+                self.relieve(&mut repair, &mut levels, node, source)?;
             }
         }
     }
@@ -98,10 +113,10 @@ impl Leader {
         from: NodeId,
         source: &mut Source,
     ) -> Result<()> {
-        let (config, state) = (&self.parts.config, self.parts.storage.read());
+        let config = &self.parts.config;
         source.allowance =
             source.allowance.min(0.0) + config.balance_rate as f64 * config.heartbeat.as_secs_f64();
-        let page = source.sweep.clone().next_page(&state)?;
+        let page = source.sweep.clone().next_page(&self.parts.storage.read())?;
         if page.is_empty() {
             source.sweep = BlockSweep::of_node(from);
         }
@@ -110,6 +125,7 @@ impl Leader {
                 break;
             }
             source.sweep = BlockSweep::of_node_after(from, id);
+            let state = self.parts.storage.read();
             let is_idle = |block: &Block| block.is_settled() && !repair.jobs.contains_key(&id);
             let Some(block) = state.block(id)?.filter(is_idle) else { continue };
             let transfer = {

@@ -7,6 +7,7 @@
 mod balance;
 mod inbox;
 mod plan;
+mod results;
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -17,13 +18,14 @@ use dfs_protocol::{BlockId, NodeId, Result, now_ms};
 pub use self::inbox::Inbox;
 use self::inbox::Next;
 use self::plan::{Findings, Step, next_step};
+pub use self::results::Delivery;
 use super::Leader;
 use super::roster::{Health, ORDER_PATIENCE};
 use crate::state::{Amendment, Block, BlockSweep, Chore, State};
 
 const JOBS_PER_NODE: usize = 256;
 const BYTES_PER_NODE: u64 = 256 << 20;
-/// Blocks looked at in one round, which is one hold of the state.
+/// Blocks looked at in one round, between which other work gets a turn.
 const ROUND_BLOCKS: usize = 256;
 /// The slowest that a datanode is expected to verify or copy.
 const BYTES_PER_SECOND: u64 = 2 << 20;
@@ -99,34 +101,6 @@ impl Leader {
         self.inbox.lock().cases() > 0
     }
 
-    /// Takes what a heartbeat brought, and queues the orders that follow from it.
-    pub async fn take_results(&self, node: NodeId, results: &[OrderResult]) -> Result<()> {
-        let (deletes, others): (Vec<&OrderResult>, Vec<_>) =
-            results.iter().partition(|it| it.kind() == OrderKind::Delete);
-        for result in deletes {
-            let (block, generation) =
-                (result.block.unwrap_or_default(), dfs_protocol::Generation(result.generation));
-            self.roster.lock().end_delete(node, block, generation);
-        }
-        if others.is_empty() && self.inbox.lock().cases() == 0 {
-            return Ok(());
-        }
-        let mut repair = self.repair.lock().await;
-        let mut ready = Vec::new();
-        for result in others {
-            let block = result.block.unwrap_or_default();
-            if repair.jobs.get_mut(&block).is_some_and(|job| job.take_result(node, result)) {
-                ready.push(block);
-            }
-        }
-        self.advance_all(&mut repair, ready).await?;
-        // A round may be spent on finding blocks, and the next one on starting their jobs.
-        if self.admit(&mut repair)? {
-            self.admit(&mut repair)?;
-        }
-        Ok(())
-    }
-
     pub(super) async fn keep_repairing(&self) -> Result<()> {
         loop {
             tokio::time::sleep(self.parts.config.heartbeat).await;
@@ -169,6 +143,7 @@ impl Leader {
         for node in dead.iter().filter(|node| !repair.dead.contains(node)) {
             tracing::warn!(%node, "a datanode is silent; its blocks are being copied elsewhere");
             self.inbox.lock().sweep(&BlockSweep::of_node(*node));
+            self.reports.lock().remove(node);
         }
         repair.dead = dead;
         overdue
@@ -180,8 +155,8 @@ impl Leader {
         let live: Vec<_> = self.roster.lock().having(Health::Live, now).collect();
         let nodes = live.len();
         self.inbox.lock().sweep_if_due(&repair.dead, now);
-        let state = self.parts.storage.read();
         for _ in 0..ROUND_BLOCKS {
+            let state = self.parts.storage.read();
             if repair.jobs.len() >= nodes * JOBS_PER_NODE
                 || repair.bytes >= nodes as u64 * BYTES_PER_NODE
             {

@@ -133,6 +133,7 @@ impl Case<'_> {
             self.roster.has_room(*id, self.block.length()) && !self.failed.contains(&id.0)
         };
         let lacks_a_rack = wanted > 1
+            && self.roster.has_racks()
             && !self.roster.spans_racks(ids())
             && self
                 .roster

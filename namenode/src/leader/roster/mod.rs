@@ -3,8 +3,9 @@
 
 mod orders;
 mod placement;
+mod sample;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -24,6 +25,11 @@ pub struct Roster {
     members: BTreeMap<NodeId, Member>,
     /// The rack of each host that runs a datanode.
     racks: HashMap<IpAddr, Arc<str>>,
+    has_racks: bool,
+    /// Dropped whenever a node may have begun to serve.
+    survey: Option<sample::Survey>,
+    /// The highest of the members' `placed`.
+    most_placed: u64,
     began: Instant,
     heartbeat: Duration,
     stale_after: Duration,
@@ -51,8 +57,8 @@ struct Member {
     /// Each with the time when it was last sent. They stay until they are confirmed.
     deletes: BTreeMap<BlockId, (Generation, Option<Instant>)>,
     has_forgotten_deletes: bool,
-    /// The blocks that writers had open on it, and that its last report lacked. Sorted.
-    unreported: Vec<BlockId>,
+    /// The blocks that writers had open on it, and that its last report lacked.
+    unreported: BTreeSet<BlockId>,
 }
 
 impl Member {
@@ -71,7 +77,7 @@ impl Member {
             orders: Vec::new(),
             deletes: BTreeMap::new(),
             has_forgotten_deletes: false,
-            unreported: Vec::new(),
+            unreported: BTreeSet::new(),
         }
     }
 
@@ -105,6 +111,9 @@ impl Roster {
         Self {
             members: recorded.iter().map(|(id, record)| (*id, member(record))).collect(),
             racks: HashMap::new(),
+            has_racks: false,
+            survey: None,
+            most_placed: 0,
             began: now,
             heartbeat,
             stale_after,
@@ -142,6 +151,7 @@ impl Roster {
         member.deletes.values_mut().for_each(|(_, sent)| *sent = None);
         let located = |it: &Member| Some((it.registered?.1, it.rack.clone()));
         self.racks = self.members.values().filter_map(located).collect();
+        (self.has_racks, self.survey) = (self.spans_racks(self.members.keys().copied()), None);
     }
 
     /// Whether a heartbeat comes from the process that has registered, and not too late.
@@ -163,6 +173,7 @@ impl Roster {
         now: Instant,
     ) -> Option<Health> {
         let health = self.health(id, now);
+        self.survey.take_if(|_| health != Health::Live);
         let member = self.members.get_mut(&id)?;
         (member.heard, member.usage, member.backup_ms) = (now, usage, backup_ms);
         let must_report =
@@ -207,7 +218,11 @@ impl Roster {
 
     /// The nodes that are live and in service.
     pub fn serving(&self, now: Instant) -> impl Iterator<Item = NodeId> {
-        self.having(Health::Live, now).filter(|id| self.duty(*id) == Duty::InService)
+        self.members.iter().filter(move |(_, it)| self.is_serving(it, now)).map(|(id, _)| *id)
+    }
+
+    fn is_serving(&self, member: &Member, now: Instant) -> bool {
+        member.duty == Duty::InService && self.health_of(member, now) == Health::Live
     }
 
     pub fn silent(&self, now: Instant) -> Vec<u64> {
@@ -236,6 +251,7 @@ impl Roster {
 
     pub fn set_duty(&mut self, id: NodeId, duty: Duty) {
         self.members.entry(id).and_modify(|member| member.duty = duty);
+        self.survey = None;
     }
 
     /// Whether the node may still be working on an order that it was given at `given`.
@@ -244,15 +260,14 @@ impl Roster {
         self.health(id, now) == Health::Live && registered.is_some_and(|(since, _)| since <= given)
     }
 
-    pub fn set_unreported(&mut self, id: NodeId, mut blocks: Vec<BlockId>) {
-        blocks.sort_unstable();
-        self.members.entry(id).and_modify(|member| member.unreported = blocks);
+    pub fn unreported(&mut self, id: NodeId) -> Option<&mut BTreeSet<BlockId>> {
+        self.members.get_mut(&id).map(|member| &mut member.unreported)
     }
 
     /// Whether a replica may have gone while its block was open.
     pub fn may_have_lost(&self, id: NodeId, block: BlockId, now: Instant) -> bool {
         self.health(id, now) == Health::Dead
-            || self.members.get(&id).is_some_and(|it| it.unreported.binary_search(&block).is_ok())
+            || self.members.get(&id).is_some_and(|it| it.unreported.contains(&block))
     }
 
     pub fn awaited_until(&self) -> Instant {
@@ -271,6 +286,6 @@ impl Roster {
                 && self.spans_racks(self.serving(now).chain(awaited()))
         };
         awaited().next().is_some()
-            && (self.serving(now).count() < count || count > 1 && lacks_a_rack())
+            && (self.serving(now).take(count).count() < count || count > 1 && lacks_a_rack())
     }
 }

@@ -56,8 +56,8 @@ impl Roster {
 
     /// Whether a live node has so many deletes to do that no more should be made for now.
     pub fn has_delete_backlog(&self, now: Instant) -> bool {
-        self.having(Health::Live, now)
-            .any(|id| self.members[&id].deletes.len() > QUEUED_DELETES / 4)
+        let mut behind = self.members.values().filter(|it| it.deletes.len() > QUEUED_DELETES / 4);
+        behind.any(|member| self.health_of(member, now) == Health::Live)
     }
 
     /// The answer to a heartbeat.

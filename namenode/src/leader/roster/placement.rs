@@ -28,19 +28,33 @@ pub struct Wish<'a> {
 }
 
 impl Roster {
-    /// Chooses a chain: the preferred node or one on the writer's host, one in a second rack, and
-    /// then the best of the rest.
+    /// Chooses a chain, and counts the block against its nodes.
     pub fn place(&mut self, wish: &Wish, now: Instant) -> Placement {
-        let mut nodes: Vec<_> =
-            self.serving(now).filter(|id| !wish.holders.contains(&id.0)).collect();
+        let floor = self.most_placed.saturating_sub(LAG);
+        let sampled = self.sample(wish, now).map(|nodes| self.choose(nodes, wish, floor));
+        let placement = match sampled.filter(|it| self.is_enough(&it.nodes, wish)) {
+            Some(placement) => placement,
+            None => self.choose(self.serving(now).collect(), wish, floor),
+        };
+        for id in &placement.nodes {
+            if let Some(member) = self.members.get_mut(&NodeId(*id)) {
+                member.placed = member.placed.max(floor) + 1;
+                self.most_placed = self.most_placed.max(member.placed);
+            }
+        }
+        placement
+    }
+
+    /// Of `nodes`: the preferred one or one on the writer's host, one in a second rack, and then the
+    /// best of the rest.
+    fn choose(&mut self, mut nodes: Vec<NodeId>, wish: &Wish, floor: u64) -> Placement {
+        nodes.retain(|id| !wish.holders.contains(&id.0));
         let had_any = !nodes.is_empty();
         nodes.retain(|id| self.has_room(*id, wish.bytes));
         let all_full = had_any && nodes.is_empty();
         if !wish.holders.is_empty() || nodes.iter().any(|id| !wish.avoid.contains(&id.0)) {
             nodes.retain(|id| !wish.avoid.contains(&id.0));
         }
-        let floor =
-            self.members.values().map(|it| it.placed).max().unwrap_or(0).saturating_sub(LAG);
         self.rank(&mut nodes, wish.bytes, floor);
         let fits = |id: &NodeId| self.usage(*id).available >= wish.bytes;
         let is_local = |id: &NodeId| self.members[id].registered.map(|(_, host)| host) == wish.host;
@@ -56,11 +70,6 @@ impl Roster {
         // A chain crosses between racks as seldom as it can.
         if let Some(home) = nodes.first().map(|id| self.rack(*id)) {
             nodes.sort_by_key(|id| (self.rack(*id) != home, self.rack(*id)));
-        }
-        for id in &nodes {
-            self.members
-                .entry(*id)
-                .and_modify(|member| member.placed = member.placed.max(floor) + 1);
         }
         Placement { nodes: nodes.iter().map(|id| id.0).collect(), all_full, silent: vec![] }
     }
@@ -101,6 +110,11 @@ impl Roster {
     pub fn spans_racks(&self, nodes: impl IntoIterator<Item = NodeId>) -> bool {
         let mut racks = nodes.into_iter().map(|id| self.rack(id));
         racks.next().is_some_and(|first| racks.any(|rack| rack != first))
+    }
+
+    /// Whether the nodes, in any state, are in more than one rack.
+    pub fn has_racks(&self) -> bool {
+        self.has_racks
     }
 
     pub fn has_room(&self, id: NodeId, bytes: u64) -> bool {
