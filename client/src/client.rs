@@ -10,7 +10,7 @@ use dfs_transport::relay::{Gateway, GatewayUrl};
 use dfs_transport::{Credentials, NamenodeLink, Trust};
 use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::Config;
 use crate::read::Datanodes;
@@ -28,6 +28,8 @@ pub struct Client {
     /// The parts of a request that say who is calling.
     caller: Arc<Request>,
     pub(crate) defaults: Arc<Defaults>,
+    /// If present, each call to a namenode waits for a permit.
+    call_limit: Option<Arc<Semaphore>>,
 }
 
 pub(crate) struct Shared {
@@ -106,6 +108,7 @@ impl Client {
         Ok(Self {
             shared: Arc::new(shared),
             caller: Arc::default(),
+            call_limit: None,
             defaults: Defaults::new(settings),
         })
     }
@@ -131,6 +134,17 @@ impl Client {
     #[must_use]
     pub fn with_settings(&self, settings: &Settings) -> Self {
         Self { defaults: Defaults::new(settings), ..self.clone() }
+    }
+
+    /// The same connections, with each call to a namenode holding one of `permits`. A server that
+    /// calls for many users can so keep one from crowding out the rest.
+    #[must_use]
+    pub fn with_call_limit(&self, permits: Arc<Semaphore>) -> Self {
+        Self { call_limit: Some(permits), ..self.clone() }
+    }
+
+    async fn call_permit(&self) -> Option<SemaphorePermit<'_>> {
+        self.call_limit.as_ref()?.acquire().await.ok()
     }
 
     pub(crate) fn with_caller(&self, change: impl FnOnce(&mut Request)) -> Self {
@@ -181,7 +195,14 @@ impl Client {
         if operation.takes_turn() {
             return Box::pin(self.change(operation).map_ok(|(answer, _)| answer));
         }
-        self.shared.link.send(&self.request(Some(operation)))
+        let call = self.shared.link.send(&self.request(Some(operation)));
+        if self.call_limit.is_none() {
+            return call;
+        }
+        Box::pin(async move {
+            let _permit = self.call_permit().await;
+            call.await
+        })
     }
 
     fn request(&self, operation: Option<request::Operation>) -> Request {
@@ -193,6 +214,7 @@ impl Client {
         &self,
         operation: request::Operation,
     ) -> Result<(Answer, Arc<Session>)> {
+        let _permit = self.call_permit().await;
         let (mut request, mut may_retry) = (self.request(Some(operation)), true);
         loop {
             let session = self.shared.sessions.current(&self.caller).await?;
@@ -210,6 +232,7 @@ impl Client {
         operation: request::Operation,
     ) -> BoxFuture<'a, Result<Answer>> {
         Box::pin(async move {
+            let _permit = self.call_permit().await;
             session.send(&self.shared.link, &mut self.request(Some(operation))).await
         })
     }

@@ -39,7 +39,7 @@ fn frame(message: &impl Message) -> Vec<u8> {
 }
 
 fn claims(grant: Grant) -> Vec<u8> {
-    Claims { expires_ms: 1, grant: Some(grant) }.encode_to_vec()
+    Claims { expires_ms: 1, grant: Some(grant), ..Claims::default() }.encode_to_vec()
 }
 
 fn write_grant(generation: u64) -> Grant {
@@ -78,6 +78,7 @@ fn serve_in(dir: &Path) -> Served {
     let (_inside, own) = (runtime.enter(), credentials());
     let dialer = || Dialer::new(&Trust::client(own.fingerprint())).unwrap();
     let node = Arc::new(Node {
+        shares: crate::shares::Shares::new(&Settings::default()),
         traffic: Arc::default(),
         id: ID,
         store: store::fuzzing::open(dir).unwrap().into(),

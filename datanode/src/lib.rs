@@ -13,6 +13,7 @@ mod orders;
 mod packets;
 mod pipeline;
 mod serve;
+mod shares;
 mod short_circuit;
 mod store;
 mod throttle;
@@ -34,6 +35,7 @@ use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
 use crate::agent::Agent;
+use crate::shares::Shares;
 use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
 use crate::watched::{Traffic, Watch, Watched};
@@ -69,6 +71,7 @@ struct Node {
     ticket_key: TicketKey,
     dialer: Dialer,
     traffic: Arc<Traffic>,
+    shares: Shares,
 }
 
 impl Datanode {
@@ -114,7 +117,8 @@ impl Datanode {
             let (ticket_key, address) = agent.register().await?;
             listener.honour_tickets(ticket_key.clone());
             let (throttle, dialer) = (Throttle::new(&settings).into(), Dialer::new(&trust)?);
-            let node = Arc::new(Node { id, store, throttle, ticket_key, dialer, traffic });
+            let shares = Shares::new(&settings);
+            let node = Arc::new(Node { id, store, throttle, ticket_key, dialer, traffic, shares });
 
             let serving = node.clone();
             listener.serve(Service::Blocks, move |incoming| {
@@ -157,6 +161,7 @@ impl Datanode {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
+    let _turn = shares::disk_turn().await;
     let outcome = tokio::task::spawn_blocking(work).await;
     outcome.unwrap_or_else(|error| Err(Error::new(ErrorKind::Other, "", error)))
 }

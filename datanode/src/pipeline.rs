@@ -39,9 +39,15 @@ struct Link<'a> {
     write: WriteBlock,
 }
 
-pub async fn receive(node: &Node, ticket: Bytes, write: WriteBlock, stream: Stream) {
+pub async fn receive(
+    node: &Node,
+    grant: Result<Grant>,
+    ticket: Bytes,
+    write: WriteBlock,
+    stream: Stream,
+) {
     let Stream { mut sender, mut receiver } = stream;
-    let outcome = match node.ticket_key.open(&ticket, dfs_protocol::now_ms()) {
+    let outcome = match grant {
         Ok(Grant::Write(grant)) => {
             Link { node, grant, write }.run(ticket, &mut sender, &mut receiver).await
         }

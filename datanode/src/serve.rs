@@ -12,12 +12,14 @@ use dfs_protocol::wire::{Answer, BlockRequest, Nothing, ReadBlock, ReadSums};
 use dfs_protocol::{BlockId, Error, ErrorKind, Result, now_ms};
 use dfs_transport::quic::{Sender, Stream};
 
-use crate::{Node, blocking, pipeline};
+use crate::{Node, blocking, pipeline, shares};
 
 /// How long a stream may be open with no request on it.
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
 /// Small enough to be encrypted while it is still in the core's cache.
 const PIECE_BYTES: u64 = 256 << 10;
+/// A stream holds a piece for as long as its reader stalls.
+const CROWDED_PIECE_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
 enum Reader {
@@ -28,20 +30,34 @@ enum Reader {
 pub async fn stream(node: Arc<Node>, mut stream: Stream) {
     let request = tokio::time::timeout(REQUEST_LIMIT, stream.receiver.message()).await;
     let Ok(Ok(BlockRequest { ticket, action })) = request else { return };
+    let admitted = node.ticket_key.open_with_user(&ticket, now_ms());
+    let admitted = admitted.and_then(|(grant, user)| Ok((grant, node.shares.admit(&user)?)));
+    match admitted {
+        Ok((grant, place)) => place.serve(serve(&node, Ok(grant), ticket, action, stream)).await,
+        Err(error) => Box::pin(serve(&node, Err(error), ticket, action, stream)).await,
+    }
+}
+
+async fn serve(
+    node: &Node,
+    grant: Result<Grant>,
+    ticket: Bytes,
+    action: Option<Action>,
+    stream: Stream,
+) {
     if let Some(Action::Write(write)) = action {
         // Boxed, so that a read does not carry the size of a write.
-        return Box::pin(pipeline::receive(&node, ticket, write, stream)).await;
+        return Box::pin(pipeline::receive(node, grant, ticket, write, stream)).await;
     }
-    let grant = node.ticket_key.open(&ticket, now_ms());
     let Stream { mut sender, mut receiver } = stream;
     let outcome = match (grant.and_then(readable_block), action) {
         (Ok(block), Some(Action::Read(read))) => {
-            send_range(&node, block, read, Reader::User, &mut sender).await
+            send_range(node, block, read, Reader::User, &mut sender).await
         }
         (Ok(block), Some(Action::Copy(read))) => {
-            send_range(&node, block, read, Reader::Repair, &mut sender).await
+            send_range(node, block, read, Reader::Repair, &mut sender).await
         }
-        (Ok(block), Some(Action::Sums(read))) => match sums(&node, block, read).await {
+        (Ok(block), Some(Action::Sums(read))) => match sums(node, block, read).await {
             Ok(sums) => sender.message_and_bytes(&Answer::default(), &[sums]).await,
             Err(error) => refuse(&mut sender, error).await,
         },
@@ -121,7 +137,8 @@ async fn send_range(
 }
 
 async fn next_piece(file: &Arc<File>, range: &mut Range<u64>) -> Result<Bytes> {
-    let piece = range.start..range.end.min(range.start.saturating_add(PIECE_BYTES));
+    let most = if shares::is_crowded() { CROWDED_PIECE_BYTES } else { PIECE_BYTES };
+    let piece = range.start..range.end.min(range.start.saturating_add(most));
     range.start = piece.end;
     if let Some(bytes) = dfs_disk::read_if_cached(file, &piece) {
         return Ok(bytes);

@@ -48,7 +48,12 @@ impl TicketKey {
     }
 
     pub fn seal(&self, grant: Grant, expires_ms: u64) -> Bytes {
-        let claims = Claims { expires_ms, grant: Some(grant) };
+        self.seal_for("", grant, expires_ms)
+    }
+
+    /// A ticket whose streams count against the share of `user`.
+    pub fn seal_for(&self, user: &str, grant: Grant, expires_ms: u64) -> Bytes {
+        let claims = Claims { expires_ms, grant: Some(grant), user: user.into() };
         let mut ticket = Vec::with_capacity(claims.encoded_len() + blake3::OUT_LEN);
         claims.encode_raw(&mut ticket);
         let seal = blake3::keyed_hash(&self.keys()[0], &ticket);
@@ -58,6 +63,11 @@ impl TicketKey {
 
     /// What a genuine, unexpired ticket grants.
     pub fn open(&self, ticket: &[u8], now_ms: u64) -> Result<Grant> {
+        self.open_with_user(ticket, now_ms).map(|(grant, _)| grant)
+    }
+
+    /// That, and whom it was sealed for.
+    pub fn open_with_user(&self, ticket: &[u8], now_ms: u64) -> Result<(Grant, String)> {
         let (claims, seal) = ticket.split_last_chunk().ok_or_else(forged)?;
         // `Hash` compares in constant time.
         if self.keys().iter().all(|key| blake3::keyed_hash(key, claims) != *seal) {
@@ -72,15 +82,15 @@ impl TicketKey {
         if self.keys().iter().all(|key| proof(*key) != request.proof[..]) {
             return Err(forged());
         }
-        self.unexpired(&request.claims, now_ms)
+        self.unexpired(&request.claims, now_ms).map(|(grant, _)| grant)
     }
 
-    fn unexpired(&self, claims: &[u8], now_ms: u64) -> Result<Grant> {
+    fn unexpired(&self, claims: &[u8], now_ms: u64) -> Result<(Grant, String)> {
         let claims = Claims::decode(claims)?;
         if claims.expires_ms < self.namenode_ms(now_ms) {
             return Err(Error::new(ErrorKind::Unauthenticated, "", "the ticket has expired"));
         }
-        claims.grant.ok_or_else(forged)
+        Ok((claims.grant.ok_or_else(forged)?, claims.user))
     }
 }
 

@@ -26,6 +26,7 @@ mod remote;
 mod replicas;
 mod sandbox;
 mod scheduling;
+mod shares;
 mod shell;
 mod slots;
 mod streaming;

@@ -17,6 +17,7 @@ mod refusals;
 pub mod relay;
 mod renewal;
 pub mod rpc;
+pub mod shares;
 mod spell;
 mod tls;
 mod validity;

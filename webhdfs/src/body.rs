@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use dfs_protocol::{Settings, settings};
+use dfs_transport::shares::Portion;
 use http::header::EXPECT;
 use http::request::Parts;
 use http_body_util::BodyExt;
@@ -57,6 +58,22 @@ impl RequestBody {
 
     pub fn is_one_of_many(&self) -> bool {
         self.connection.is_one_of_many()
+    }
+
+    /// Reads at least `bytes`, or all that there are, if its user has room to hold that much.
+    /// Otherwise it reads nothing. The room is taken until the second part is dropped.
+    pub async fn read_ahead(&mut self, bytes: u64) -> Result<(Bytes, Option<Portion>)> {
+        let expected = self.length().unwrap_or(bytes).min(bytes) as usize;
+        let room = self.connection.share.lock().as_ref().map(|share| share.hold(expected));
+        let mut start = BytesMut::new();
+        if room.as_ref().is_none_or(Option::is_some) {
+            while (start.len() as u64) < bytes
+                && let Some(more) = self.next().await?
+            {
+                start.extend_from_slice(&more);
+            }
+        }
+        Ok((start.freeze(), room.flatten()))
     }
 
     /// Waits for something that another client holds. Meanwhile the connection counts as stalled,

@@ -20,6 +20,7 @@ pub mod remote;
 mod reply;
 mod routes;
 mod server;
+mod shares;
 pub mod site;
 pub mod token;
 

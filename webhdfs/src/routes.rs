@@ -23,6 +23,7 @@ use crate::relay::Relay;
 use crate::reply::{self, JSON, Reply};
 use crate::server::watched::{self, Requests};
 use crate::server::{Connection, GatewayOptions, Neighbours};
+use crate::shares::Shares;
 use crate::site::{Site, Visit};
 
 /// A header that Hadoop's own client sends with every request.
@@ -30,6 +31,7 @@ const FROM_HADOOP: &str = "x-hadoop-accept-ez";
 
 pub(crate) struct Routes {
     callers: Callers,
+    shares: Shares,
     timeouts: Timeouts,
     webhdfs: Shared,
     site: Arc<dyn Site>,
@@ -48,6 +50,7 @@ impl Routes {
         Self {
             monitor: options.monitor.clone(),
             requests,
+            shares: Shares::new(gateway.settings()),
             timeouts: Timeouts::new(gateway.settings()),
             webhdfs: Shared::new(neighbours),
             relay: Relay::new(gateway.clone()),
@@ -96,8 +99,9 @@ impl Routes {
         }
         match head.uri.path().strip_prefix(PREFIX) {
             Some(path) if path.is_empty() || path.starts_with('/') => {
-                let caller =
+                let mut caller =
                     self.callers.identify(&head.headers, &parameters, connection.peer).await?;
+                self.shares.admit(&mut caller.dfs, &head.headers, &parameters, connection).await?;
                 let call = Call::new(head, path, parameters, caller, connection)?;
                 operations::answer(&call, body, &self.webhdfs).await
             }

@@ -28,8 +28,9 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use dfs_protocol::{NodeId, Result, random_bytes};
+use dfs_transport::shares::PerUser;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::prepare::Obstacle;
@@ -84,6 +85,8 @@ pub struct Leader {
     noting_group: tokio::sync::Mutex<()>,
     /// Which keys each datanode has said that it goes by.
     key_marks: Mutex<HashMap<NodeId, Option<u64>>>,
+    /// Bounds the walks of large trees that each user has running.
+    walks: PerUser<Semaphore>,
     offer: Mutex<Option<keepers::Offer>>,
 }
 
@@ -118,6 +121,7 @@ impl Leader {
             removing: tokio::sync::Mutex::default(),
             noting_group: tokio::sync::Mutex::default(),
             key_marks: Mutex::default(),
+            walks: PerUser::new(|| Semaphore::new(prepare::WALKS_PER_USER)),
             offer: Mutex::default(),
             parts,
         });

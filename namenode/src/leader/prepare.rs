@@ -14,6 +14,9 @@ use super::roster::Wish;
 use crate::namenode::blocking;
 use crate::state::{Command, Placement, State, SubtreeCheck};
 
+/// Each takes a thread, and holds up changes for a step at a time.
+pub const WALKS_PER_USER: usize = 2;
+
 /// Why a command cannot be proposed yet.
 pub enum Obstacle {
     Trees(Vec<SubtreeCheck>),
@@ -123,14 +126,17 @@ impl Leader {
     }
 
     pub async fn finish_check(&self, mut check: SubtreeCheck) -> Result<()> {
-        let storage = self.parts.storage.clone();
-        blocking(move || {
-            while !check.is_done() {
-                check.step(&storage.read())?;
-            }
-            Ok(())
-        })
-        .await
+        let (storage, walks) = (self.parts.storage.clone(), self.walks.of(check.user()));
+        while !check.is_done() {
+            // A turn is one step, so that a small tree does not wait for the whole of a large one.
+            let (_turn, storage) = (walks.acquire().await, storage.clone());
+            let step = move || {
+                let outcome = check.step(&storage.read());
+                outcome.map(|()| check)
+            };
+            check = blocking(step).await?;
+        }
+        Ok(())
     }
 }
 

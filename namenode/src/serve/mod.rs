@@ -5,26 +5,30 @@
 mod identity;
 mod requests;
 mod route;
+mod shares;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use dfs_protocol::wire::request::Operation;
 use dfs_protocol::wire::{Request, Role};
-use dfs_protocol::{Error, ErrorKind, Version, now_ms};
+use dfs_protocol::{Error, ErrorKind, Result, Version, now_ms};
 use dfs_transport::log_refusal;
-use dfs_transport::rpc::{Handler, Peer, Responder};
+use dfs_transport::rpc::{Handler, Pause, Peer, Responder};
 use prost::Message;
 use tokio::sync::watch;
 
 use self::requests::Requests;
 use self::route::{Route, route};
+use self::shares::{Cost, Shares};
 use crate::leader::{Leader, ReplyTo};
 use crate::raft::Group;
 use crate::state::Command;
 
 pub struct Service {
     group: Group,
+    shares: Shares,
     leader: watch::Sender<Option<Arc<Leader>>>,
     /// The addresses of the group, for every caller.
     pub notice: watch::Sender<Bytes>,
@@ -35,6 +39,7 @@ impl Service {
     pub fn new(group: Group) -> Self {
         Self {
             group,
+            shares: Shares::default(),
             leader: watch::Sender::new(None),
             notice: watch::Sender::default(),
             requests: Requests::new(),
@@ -56,18 +61,21 @@ impl Service {
 }
 
 impl Handler for Service {
-    fn handle(self: &Arc<Self>, peer: Peer, body: Bytes, responder: Responder) {
+    fn handle(self: &Arc<Self>, peer: Peer, body: Bytes, responder: Responder) -> Option<Pause> {
         if let Some(node) = peer.node.filter(|node| node.role == Role::Namenode) {
             if self.group.is_locked_out(node.id) {
                 log_refusal(peer.address.ip(), node.removed());
-                return responder.dismiss(node.removed());
+                responder.dismiss(node.removed());
+            } else {
+                self.group.serve_peer(node.id, peer.address.ip(), body, responder);
             }
-            return self.group.serve_peer(node.id, peer.address.ip(), body, responder);
+            return None;
         }
-        match self.leader() {
-            None => responder.respond(Err(self.group.not_leader())),
-            Some(leader) => serve(leader, &self.requests, peer, body, responder),
-        }
+        let Some(leader) = self.leader() else {
+            responder.respond(Err(self.group.not_leader()));
+            return None;
+        };
+        serve(leader, self, peer, body, responder)
     }
 
     fn notices(&self) -> watch::Receiver<Bytes> {
@@ -77,11 +85,12 @@ impl Handler for Service {
 
 fn serve(
     leader: Arc<Leader>,
-    requests: &Requests,
+    service: &Service,
     peer: Peer,
     body: Bytes,
     mut responder: Responder,
-) {
+) -> Option<Pause> {
+    let began = Instant::now();
     let sent_bytes = body.len();
     let request = match Request::decode(body) {
         // Decoding drops unknown fields, and a change without one of its terms is another change.
@@ -95,13 +104,17 @@ fn serve(
                 Version::own(),
                 peer.version
             );
-            return responder.respond(Err(Error::new(ErrorKind::Unsupported, "", cause)));
+            responder.respond(Err(Error::new(ErrorKind::Unsupported, "", cause)));
+            return None;
         }
         Ok(request) => request,
-        Err(error) => return responder.respond(Err(Error::invalid("request", error))),
+        Err(error) => {
+            responder.respond(Err(Error::invalid("request", error)));
+            return None;
+        }
     };
     if let Some(operation) = &request.operation {
-        responder.report_to(requests.observer(operation));
+        responder.report_to(service.requests.observer(operation));
     }
     let mut command = Command { time_ms: now_ms(), request, ..Command::default() };
     if peer.node.is_some()
@@ -110,8 +123,29 @@ fn serve(
         if cause.kind() == ErrorKind::PermissionDenied {
             log_refusal(peer.address.ip(), &cause);
         }
-        return responder.dismiss(cause);
+        responder.dismiss(cause);
+        return None;
     }
+    let routed = route(&leader, &leader.parts.storage.read(), peer, &mut command);
+    let renews = matches!(command.request.operation, Some(Operation::RenewSession(_)));
+    if !command.user.is_empty() || (renews && routed.is_ok()) {
+        responder.vouch();
+    }
+    let is_unfinished = matches!(routed, Ok(Route::Task(_) | Route::Change { .. }));
+    let cost =
+        Cost { time: began.elapsed(), unfinished_bytes: is_unfinished.then_some(sent_bytes) };
+    let share = service.shares.of(peer, &command.user);
+    let go_on = move |responder| follow(leader, peer, command, routed, responder);
+    shares::admit(share, peer, cost, responder, go_on)
+}
+
+fn follow(
+    leader: Arc<Leader>,
+    peer: Peer,
+    mut command: Command,
+    routed: Result<Route>,
+    responder: Responder,
+) {
     let host = Some(peer.address.ip());
     let refuse = move |leader: &Leader, command, error: Error| {
         if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unauthenticated) {
@@ -119,11 +153,6 @@ fn serve(
         }
         error
     };
-    let routed = route(&leader, &leader.parts.storage.read(), peer, &mut command);
-    let renews = matches!(command.request.operation, Some(Operation::RenewSession(_)));
-    if !command.user.is_empty() || (renews && routed.is_ok()) {
-        responder.vouch();
-    }
     match routed {
         Err(error) => leader.answer(responder, Err(refuse(&leader, command, error))),
         Ok(Route::Reply(reply)) => leader.answer(responder, Ok(reply)),

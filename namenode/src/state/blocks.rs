@@ -160,9 +160,10 @@ impl State {
             .collect()
     }
 
-    /// A published block that ends at `end` in its file, with a ticket to read it.
+    /// A published block that ends at `end` in its file, with a ticket for `user` to read it.
     pub fn located(
         &self,
+        user: &str,
         id: BlockId,
         block: &Block,
         end: u64,
@@ -175,7 +176,7 @@ impl State {
             offset: end.saturating_sub(block.length()),
             content: block.content.clone(),
             nodes: self.addresses(nodes)?,
-            ticket: self.ticket_key.seal(Grant::Read(id), now_ms + TICKET_MS),
+            ticket: self.ticket_key.seal_for(user, Grant::Read(id), now_ms + TICKET_MS),
         })
     }
 }

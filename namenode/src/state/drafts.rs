@@ -236,7 +236,8 @@ impl Change<'_> {
             hash_offset,
             ..base
         };
-        let ticket = self.state.ticket_key.seal(
+        let ticket = self.state.ticket_key.seal_for(
+            &self.caller.user,
             Grant::Write(grant),
             self.command.time_ms + TICKET_MS,
         );

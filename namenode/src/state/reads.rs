@@ -58,7 +58,7 @@ impl State {
         let path = &request.path;
         let inode = self.find(caller, path, READ)?.file(path)?.entry.inode;
         let blocks = match request.offset < inode.status.length {
-            true => self.page_of_blocks(inode.id(), request.offset, now_ms)?,
+            true => self.page_of_blocks(caller, inode.id(), request.offset, now_ms)?,
             false => vec![],
         };
         let grant = Grant::Open(OpenGrant {
@@ -82,7 +82,7 @@ impl State {
             _ => return Err(denied("", "this user did not open the file")),
         };
         let file = InodeId(grant.inode);
-        let mut blocks = self.page_of_blocks(file, request.offset, now_ms)?;
+        let mut blocks = self.page_of_blocks(caller, file, request.offset, now_ms)?;
         // The caller may have lost the right to read what was written since.
         blocks.retain(|block| block.offset < grant.length);
         let truncations = self.table.get(&keys::truncations(file))?.unwrap_or(0u64);
@@ -95,10 +95,16 @@ impl State {
         Ok(blocks)
     }
 
-    fn page_of_blocks(&self, file: InodeId, offset: u64, now_ms: u64) -> Result<Vec<LocatedBlock>> {
+    fn page_of_blocks(
+        &self,
+        caller: &Caller,
+        file: InodeId,
+        offset: u64,
+        now_ms: u64,
+    ) -> Result<Vec<LocatedBlock>> {
         let (mut blocks, mut addresses) = (Vec::new(), 0);
         for (end, id) in self.extents(file, offset, PAGE_BLOCKS)? {
-            let block = self.located(id, &self.known_block(id)?, end, now_ms)?;
+            let block = self.located(&caller.user, id, &self.known_block(id)?, end, now_ms)?;
             addresses += block.nodes.len();
             blocks.push(block);
             if addresses >= PAGE_ADDRESSES {

@@ -54,6 +54,10 @@ impl SubtreeCheck {
         Ok(check)
     }
 
+    pub fn user(&self) -> &str {
+        &self.caller.user
+    }
+
     pub fn root(&self) -> InodeId {
         self.root
     }

@@ -164,7 +164,13 @@ impl Change<'_> {
                 self.state.table.insert(keys::draft(open.id(), hash_offset), &id);
                 let draft = Draft { hash_offset, capacity: block_size, ..Draft::default() };
                 reply.block = Some(self.reopen(id, draft, chain)?);
-                reply.tail = Some(self.state.located(id, &block, end, self.command.time_ms)?);
+                reply.tail = Some(self.state.located(
+                    &self.caller.user,
+                    id,
+                    &block,
+                    end,
+                    self.command.time_ms,
+                )?);
             }
         }
         self.update(&mut open.found, |inode| inode.status.has_writer = true)?;
@@ -184,7 +190,7 @@ impl Change<'_> {
             return Ok(Truncated::default());
         };
         let block = self.state.known_block(id)?;
-        let tail = self.state.located(id, &block, end, self.command.time_ms)?;
+        let tail = self.state.located(&self.caller.user, id, &block, end, self.command.time_ms)?;
         let mut inode = open.found.inode().clone();
         let mut rewrite = None;
         if tail.offset == length {

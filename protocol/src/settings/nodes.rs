@@ -14,6 +14,8 @@ section! {
         "The space on each of a datanode's disks that blocks leave free.";
     DATA_DIRECTORIES: Vec<PathBuf> = "dfs.datanode.data.dir", "blocks", data_directories, ["dfs.data.dir"],
         "Where a datanode keeps blocks, between commas; a relative path is below the node's directory.";
+    DATANODE_STREAMS: usize = "dfs.datanode.max.transfer.threads", "8192", |text| parse::number(text, 16..=1 << 20), ["dfs.datanode.max.xcievers"],
+        "How many reads and open blocks a datanode serves at once; one user may have three quarters of them.";
     REPAIR_RATE: u64 = "dfs.datanode.data.transfer.bandwidthPerSec", "0", parse::size, [],
         "The most bytes a second that a datanode ever copies and verifies; 0 is no limit.";
     BUSY_REPAIR_RATE: u64 = "dfs.datanode.balance.bandwidthPerSec", "32m", parse::size, ["dfs.balance.bandwidthPerSec"],

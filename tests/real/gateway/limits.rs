@@ -71,3 +71,44 @@ async fn appends_that_wait_for_another_writer_give_way() {
     let _queued = [(); 2].map(|()| caller.begin_upload("POST", "/held?op=APPEND", 1).write(b"x"));
     eventually_async("one gives way", async || caller.get("/?op=LISTSTATUS").status == 200).await;
 }
+
+#[test]
+fn a_user_with_its_share_of_requests_is_told_to_retry_whichever_token_it_shows() {
+    /// Three quarters of the places beyond the first 64.
+    const SHARE: usize = 30;
+    let options = Options::default().datanodes(1).set("dfs.webhdfs.max.connections", "104");
+    let cluster = TestCluster::with(options);
+    let holder = |user| Caller::holding(&cluster, &cluster.token_for(user));
+    let (greedy, same_user, polite) = (holder("greedy"), holder("greedy"), holder("polite"));
+    let upload = |name| greedy.begin_upload("PUT", &format!("/user/greedy/{name}?op=CREATE"), 1);
+    let uploads: Vec<_> = (0..64 + SHARE).map(upload).collect();
+
+    let refusal = same_user.get("/?op=LISTSTATUS").is_exception(503, "RetriableException");
+    assert!(refusal.contains("its share"), "{refusal}");
+    let append = "/user/polite/log?op=APPEND&data=true";
+    assert_eq!(polite.send_body("PUT", "/user/polite/log?op=CREATE&data=true", b"a").status, 201);
+    assert_eq!(polite.send_body("POST", append, b"b").status, 200);
+    assert_eq!(polite.get("/user/polite/log?op=OPEN").body, b"ab");
+
+    assert!(uploads.into_iter().all(|upload| upload.write(b"x").reply().status == 201));
+    assert_eq!(same_user.get("/?op=LISTSTATUS").status, 200);
+}
+
+#[test]
+fn queued_appends_are_read_only_while_their_user_has_room() {
+    /// The first 64, and then three quarters of 64 MiB in stretches of 512 KiB.
+    const READ_AHEAD: usize = 64 + 96;
+    const LENGTH: usize = 512 << 10;
+    let cluster = TestCluster::with(Options::default().datanodes(1).set("dfs.replication", "1"));
+    let (caller, dfs) = (Caller::superuser(&cluster), cluster.blocking_client());
+    cluster.dfs(["-touchz", "/log"]).succeeds();
+    let append = || caller.begin_upload("POST", "/log?op=APPEND", LENGTH);
+    let _ahead: Vec<_> = (0..READ_AHEAD).map(|_| append()).collect();
+    let has_writer = || dfs.run(|dfs| dfs.stat("/log")).unwrap().has_writer;
+    assert!(!has_writer());
+    // This one is asked for its body only once it has the file.
+    let last = append();
+    assert!(has_writer());
+    assert_eq!(last.write(&noise(6, LENGTH)).reply().status, 200);
+    assert!(caller.get("/log?op=OPEN").body == noise(6, LENGTH));
+}

@@ -5,7 +5,7 @@ mod metered;
 mod server;
 
 pub use channel::{Channel, Connector};
-pub use server::{Handler, Observer, Peer, Responder, serve};
+pub use server::{Handler, Observer, Pause, Peer, Responder, serve};
 
 const HTTP2: &[u8] = b"h2";
 /// The id of an answer that no call asked for.

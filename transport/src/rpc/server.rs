@@ -25,6 +25,8 @@ use crate::{Credentials, NodeIdentity, Spell, Validity, refusals, tls};
 const PING_AFTER: Duration = Duration::from_secs(60);
 /// A connection's calls are not read while this many are unanswered, or their answers unsent.
 const CALLS_IN_FLIGHT: usize = 256;
+/// An unsent answer counts as one more call for each so many bytes.
+const ANSWER_BYTES: usize = 16 << 10;
 /// What a stranger is charged for a call besides its bytes, since its answer may be held.
 const CALL_BYTES: usize = 512;
 
@@ -39,11 +41,14 @@ pub struct Peer {
     pub version: Version,
 }
 
+/// Until it ends, no more of a connection's calls are read.
+pub type Pause = futures_util::future::BoxFuture<'static, ()>;
+
 /// Serves calls.
 pub trait Handler: Send + Sync + 'static {
     /// Runs on the connection's task, so that a quick answer costs no hand-off. Slow work takes
     /// `responder` elsewhere.
-    fn handle(self: &Arc<Self>, peer: Peer, body: Bytes, responder: Responder);
+    fn handle(self: &Arc<Self>, peer: Peer, body: Bytes, responder: Responder) -> Option<Pause>;
 
     /// What each connection is told unasked, at its start and at every change, unless it is empty.
     fn notices(&self) -> watch::Receiver<Bytes>;
@@ -60,6 +65,7 @@ pub struct Responder {
     slot: Option<OwnedSemaphorePermit>,
     answers: mpsc::UnboundedSender<(Answer, OwnedSemaphorePermit)>,
     pass: Arc<Pass>,
+    held: Option<OwnedSemaphorePermit>,
     observer: Option<(Arc<dyn Observer>, Instant)>,
 }
 
@@ -73,6 +79,11 @@ impl Responder {
     /// such call is soon closed.
     pub fn vouch(&self) {
         self.pass.prove_client();
+    }
+
+    /// Keeps `permit` until the call is answered.
+    pub fn hold(&mut self, permit: OwnedSemaphorePermit) {
+        self.held = Some(permit);
     }
 
     /// Sends an encoded reply, or a failure.
@@ -90,7 +101,14 @@ impl Responder {
         if let Some((observer, began)) = self.observer.take() {
             observer.answered(began.elapsed(), outcome.as_ref().err().map(Error::kind));
         }
-        if let Some(slot) = self.slot.take() {
+        if let Some(mut slot) = self.slot.take() {
+            let more = outcome.as_ref().map_or(0, Bytes::len) / ANSWER_BYTES;
+            let more = more.min(slot.semaphore().available_permits()) as u32;
+            if more > 0
+                && let Ok(more) = slot.semaphore().clone().try_acquire_many_owned(more)
+            {
+                slot.merge(more);
+            }
             self.answers.send((Answer::new(self.id, outcome), slot)).ok();
         }
     }
@@ -235,9 +253,13 @@ impl<H: Handler> Rpc for Service<H> {
                 let slot = slots.clone().acquire_owned().await.ok();
                 pass.charge(CALL_BYTES);
                 let (answers, pass) = (answers.clone(), pass.clone());
-                let responder = Responder { id, slot, answers, pass, observer: None };
+                let responder = Responder { id, slot, answers, pass, held: None, observer: None };
                 match &peer {
-                    Ok(peer) => handler.handle(*peer, body, responder),
+                    Ok(peer) => {
+                        if let Some(pause) = handler.handle(*peer, body, responder) {
+                            pause.await;
+                        }
+                    }
                     Err(refusal) => responder.dismiss(refusal.clone()),
                 }
             }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
 use dfs_client::{DfsPath, Error, ErrorKind, FileWriter};
 use dfs_protocol::WRITE;
 use parking_lot::Mutex;
@@ -74,17 +73,12 @@ pub(super) async fn append(
         return Ok(reply);
     }
     // A short append is here whole before it takes the file, so its sender can hold up nobody.
-    let mut start = BytesMut::new();
-    while (start.len() as u64) < STRETCH_BYTES
-        && let Some(bytes) = body.next().await?
-    {
-        start.extend_from_slice(&bytes);
-    }
+    let (start, _room) = body.read_ahead(STRETCH_BYTES).await?;
     let deadline = Instant::now() + body.timeouts.idle;
     let place = queues.join(&call.path);
     let _turn = body.queue_for(place.turn()).await;
     let mut writer = body.queue_for(open(call, deadline)).await?;
-    writer.write_bytes(start.freeze()).await?;
+    writer.write_bytes(start).await?;
     match upload::receive(body, &mut writer, &|| place.is_shared()).await {
         Ok(()) => Ok(writer.close().await.map(|()| reply::empty())?),
         Err(exception) => {

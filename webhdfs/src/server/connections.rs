@@ -13,11 +13,13 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use crate::shares::Share;
+
 /// A connection is stalled once it has moved less than this in [`PATIENCE_MS`].
 const PROGRESS_BYTES: usize = 64 << 10;
 const PATIENCE_MS: u64 = 1000;
-/// With more connections than this, each gets small buffers.
-const FEW_CONNECTIONS: usize = 64;
+/// With more connections than this, each gets small buffers, and users get shares.
+pub(crate) const FEW_CONNECTIONS: usize = 64;
 
 pub(super) struct Connections {
     limit: usize,
@@ -41,6 +43,8 @@ pub(crate) struct Connection {
     pub has_unread_body: AtomicBool,
     /// Set by a request that upgrades the connection.
     pub tunnel: Mutex<Option<crate::relay::Carrying>>,
+    /// Present while it serves a request that began in a crowd.
+    pub share: Mutex<Option<Share>>,
     id: u64,
     all: Arc<Connections>,
     requests: AtomicUsize,
@@ -88,6 +92,7 @@ impl Connections {
             awaits_body: AtomicBool::new(false),
             has_unread_body: AtomicBool::new(false),
             tunnel: Mutex::default(),
+            share: Mutex::default(),
             id: self.next_id.fetch_add(1, Relaxed),
             all: self.clone(),
             requests: AtomicUsize::new(0),
@@ -189,6 +194,7 @@ impl Drop for Place {
 
 impl Drop for Serving {
     fn drop(&mut self) {
+        self.0.share.lock().take();
         self.0.note_activity();
         self.0.requests.fetch_sub(1, Relaxed);
     }

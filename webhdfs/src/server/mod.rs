@@ -30,7 +30,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::connections::{Connection, Serving};
+pub(crate) use self::connections::{Connection, FEW_CONNECTIONS, Serving};
 use self::connections::{Connections, Place};
 use self::identity::Identity;
 pub(crate) use self::neighbours::Neighbours;

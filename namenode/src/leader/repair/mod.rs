@@ -255,7 +255,7 @@ impl Leader {
         block: &Block,
     ) -> Result<Waiting> {
         let mut located = match kind {
-            OrderKind::Copy => state.located(id, block, block.length(), now_ms())?,
+            OrderKind::Copy => state.located("", id, block, block.length(), now_ms())?,
             _ => LocatedBlock {
                 id: Some(id),
                 content: block.content.clone(),
