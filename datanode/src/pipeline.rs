@@ -187,8 +187,12 @@ impl Link<'_> {
         mut unwritten: mpsc::Receiver<Received>,
         to_sync: mpsc::Sender<Sync>,
     ) -> Result<()> {
-        let (store, grant, write) =
+        let (store, grant, mut write) =
             (self.node.store.clone(), self.grant.clone(), self.write.clone());
+        // A direct write needs a buffer of its own.
+        if crate::shares::is_crowded() {
+            write.cached_length = u64::MAX;
+        }
         // The replica is opened along with the first write, which saves a trip between threads.
         let mut writer: Box<dyn FnOnce() -> Result<ReplicaWriter> + Send> = Box::new(move || {
             ReplicaWriter::open(&store, store.choose_disk(grant.capacity), claim, &grant, &write)

@@ -35,7 +35,7 @@ pub struct ReplicaWriter {
     made_file: bool,
     /// Bytes before this go through the page cache.
     cached_length: u64,
-    /// Holds the latest bytes. It lasts until the next sync, so an idle stream has none.
+    /// Holds the latest bytes. It lasts until the next sync.
     direct: Option<DirectWriter>,
 }
 

@@ -131,7 +131,10 @@ fn serve(
     if !command.user.is_empty() || (renews && routed.is_ok()) {
         responder.vouch();
     }
-    let is_unfinished = matches!(routed, Ok(Route::Task(_) | Route::Change { .. }));
+    // These may wait for long, and a connection that is paused behind them cannot renew its session.
+    let is_slow = matches!(command.request.operation, Some(Operation::Summarize(_)))
+        || matches!(routed, Ok(Route::Change { ready: Ok(Some(_)), .. }));
+    let is_unfinished = !is_slow && matches!(routed, Ok(Route::Task(_) | Route::Change { .. }));
     let cost =
         Cost { time: began.elapsed(), unfinished_bytes: is_unfinished.then_some(sent_bytes) };
     let share = service.shares.of(peer, &command.user);

@@ -107,6 +107,7 @@ mod tests {
             user: Bytes,
             responder: Responder,
         ) -> Option<Pause> {
+            responder.vouch();
             let share = self.shares.of(peer, str::from_utf8(&user).unwrap());
             let cost = Cost { time: Duration::ZERO, unfinished_bytes: Some(0) };
             let admitted = self.admitted.clone();

@@ -58,7 +58,7 @@ impl Roster {
     }
 
     fn take_survey(&self, now: Instant) -> Survey {
-        let all: Vec<_> = self.serving(now).filter(|id| self.has_room(*id, u64::MAX)).collect();
+        let all: Vec<_> = self.serving(now).filter(|id| self.has_room(*id, 1)).collect();
         let (mut racks, mut hosts) = (BTreeMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         for id in &all {
             let member = &self.members[id];
