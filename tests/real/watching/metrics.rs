@@ -143,7 +143,12 @@ fn metrics_follow_bytes_damage_and_a_lost_datanode() {
     until(namenode, &[("dfs_corrupt_replicas", 0), ("dfs_under_replicated_blocks", 0)]);
 
     cluster.kill("datanode-1").unwrap();
-    until(namenode, &[(r#"dfs_datanodes{state="dead"}"#, 1), ("dfs_under_replicated_blocks", 5)]);
+    until(namenode, &[(r#"dfs_datanodes{state="dead"}"#, 1)]);
+    // The damaged block is missing, if its repair had not ended.
+    eventually("every block is at risk", || {
+        let scrapes = Scrapes::of(namenode);
+        scrapes.sum("dfs_under_replicated_blocks") + scrapes.sum("dfs_missing_blocks") == 5.
+    });
     cluster.kill("datanode-2").unwrap();
     until(namenode, &[("dfs_missing_blocks", 5), ("dfs_capacity_bytes", 0)]);
     client.remove_file("/file").unwrap();
