@@ -28,7 +28,7 @@ def submit(cluster, folder, tmp_path, orders):
     for number, order in enumerate(orders):
         (tmp_path / "in" / f"{number} {MARKUP}").write_text(f"{order}\n")
     cluster.run("-put", tmp_path / "in", folder)
-    settings = ["map.speculative=false", "map.maxattempts=1", f"job.name={MARKUP}"]
+    settings = ["map.speculative=false", "map.maxattempts=1", "job.maps=1", f"job.name={MARKUP}"]
     words = ["job", "streaming", "--detach", *(f"-Dmapreduce.{it}" for it in settings)]
     words += ["-files", tmp_path / "map.sh", "-mapper", "map.sh", "-reducer", "NONE"]
     words += ["-input", f"{folder}/in", "-output", f"{folder}/out", "-cmdenv", f"MARKUP={MARKUP}"]
