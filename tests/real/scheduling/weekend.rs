@@ -1,4 +1,14 @@
+use dfs_protocol::wire::jobs::{Event, event::Change};
+use prost::Message;
+
 use super::*;
+
+fn has_journalled_a_skew(stage: &Stage, id: JobId) -> bool {
+    let journal = stage.dfs.read(format!("/.reserved/jobs/journals/{id}")).unwrap_or_default();
+    let mut events = journal.splitn(2, |byte| *byte == b'\n').nth(1).unwrap_or_default();
+    std::iter::from_fn(|| Event::decode_length_delimited(&mut events).ok())
+        .any(|event| matches!(event.change, Some(Change::Skewed(_))))
+}
 
 #[test]
 fn a_job_comes_through_a_bad_weekend_with_the_output_of_a_quiet_one() {
@@ -50,6 +60,8 @@ fn a_job_comes_through_a_bad_weekend_with_the_output_of_a_quiet_one() {
     });
     assert_ne!(winner(1).attempt, stalled.attempt);
     assert_eq!(report.skews.len(), 1);
+    // Writing the journal may wait on the lost rack for longer than a stop waits for the journal.
+    eventually("the journal has the skew", || has_journalled_a_skew(&stage, id));
 
     // Then comes maintenance. A writer frees whoever still waits for the pipe.
     drop(fs::File::options().read(true).write(true).open(&file).unwrap());
