@@ -25,7 +25,7 @@ use dfs_client::Client;
 use dfs_protocol::ticket::TicketKey;
 use dfs_protocol::wire::jobs::{AttemptId, JobId, JobReport, JobSpec};
 use dfs_protocol::wire::{self, NodeAddress};
-use dfs_protocol::{Error, ErrorKind, NodeId, Result, now_ms};
+use dfs_protocol::{Error, ErrorKind, NodeId, Result, now_ms, settings};
 use dfs_transport::Spell;
 use dfs_transport::quic::Incoming;
 use parking_lot::Mutex;
@@ -121,11 +121,14 @@ impl Candidate {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => self.role.send_replace(Role::Undecided),
         };
+        // When a whole cluster stops, only this node is sure to serve until the journals are written.
+        let mut here = self.client.settings().clone();
+        here.set(settings::PREFERRED_NODE.key, &self.node.id.to_string())?;
         let lock =
             self.client.try_lock(JobId::COORDINATOR_LOCK, self.node.encode_to_vec().into()).await?;
         tracing::info!("coordinating jobs");
         let coordinator = Arc::new(Coordinator {
-            store: Store { client: self.client.holding(&lock) },
+            store: Store { client: self.client.with_settings(&here).holding(&lock) },
             ticket_key: self.ticket_key.clone(),
             ended_jobs: self.ended_jobs.clone(),
             state: Mutex::new(State {
