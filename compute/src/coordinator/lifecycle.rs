@@ -213,9 +213,21 @@ impl Coordinator {
     /// Starts no more attempts, and makes all that has happened to jobs so far durable.
     pub(super) async fn wind_down(&self) {
         self.state.lock().is_stopping = true;
-        let syncs: Vec<_> =
-            self.state.lock().jobs.values().map(|duties| duties.journal.synced()).collect();
-        futures_util::future::join_all(syncs).await;
+        let ids: Vec<JobId> = self.state.lock().jobs.keys().copied().collect();
+        let mut syncs = Vec::new();
+        for id in ids {
+            syncs.push(patiently(move || self.journalled(id)));
+        }
+        self.deposed.run_until_cancelled(futures_util::future::join_all(syncs)).await;
+    }
+
+    /// Waits until the job's events so far are durable. One that has been put away has none.
+    pub(super) async fn journalled(&self, id: JobId) -> Result<()> {
+        let synced = self.with_job(id, |_, duties| duties.journal.synced());
+        match synced {
+            Some(synced) => synced.await,
+            None => Ok(()),
+        }
     }
 
     async fn publish(self: &Arc<Self>, staging: &Staging, user: &Client) -> Result<()> {

@@ -42,11 +42,8 @@ impl Coordinator {
                 self.report(&caller, id, Duration::ZERO).await?;
                 let stopped = Change::Stopped(Stopped { failure: None });
                 self.change(|state| state.scheduler.record(id, stopped, now_ms()));
-                let journalled = self.with_job(id, |_, duties| duties.journal.synced());
                 // The job is killed in any case, and its report is what lasts.
-                if let Some(journalled) = journalled {
-                    journalled.await.ok();
-                }
+                self.journalled(id).await.ok();
                 self.report(&caller, id, LONGEST_WAIT).await?
             }
             Some(Action::List(_)) => return Ok(self.list(&caller).await?.encode_to_vec().into()),
