@@ -14,7 +14,7 @@ use dfs_protocol::wire::jobs::{
 };
 use dfs_protocol::{Context, Error, ErrorKind, NodeId, Result, settings};
 use dfs_transport::quic::Service;
-use futures_util::{TryStreamExt, future};
+use futures_util::future;
 use prost::Message;
 
 use super::Coordinator;
@@ -51,7 +51,7 @@ impl Coordinator {
         let job = inspect.job.unwrap_or_default();
         let held = self.ask_workers::<LoggedAttempts>(inspect, None).await;
         let mut all: BTreeSet<_> = held.into_iter().flat_map(|it| it.attempts).collect();
-        let stored = self.names_in(task_log::job_directory(job)).await?;
+        let stored = self.store.names_in(task_log::job_directory(job)).await?;
         all.extend(stored.iter().filter_map(|name| AttemptId::parse(job, name).ok()));
         let later = all.into_iter().filter(|attempt| Some(*attempt) > inspect.attempt);
         Ok(LoggedAttempts { attempts: later.take(LoggedAttempts::MOST).collect() })
@@ -133,14 +133,6 @@ impl Coordinator {
         }
     }
 
-    async fn names_in(&self, directory: String) -> Result<Vec<String>> {
-        let names = self.store.client.list(directory).map_ok(|entry| entry.path.name().to_owned());
-        match names.try_collect().await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            names => names,
-        }
-    }
-
     /// Submitters choose ids, and must not inherit what a forgotten job has left under one.
     pub(super) async fn drop_stale_logs(&self, new: JobId) -> Result<()> {
         match self.store.client.try_stat(task_log::job_directory(new)).await? {
@@ -152,7 +144,7 @@ impl Coordinator {
     /// Deletes the logs of jobs that have left the history, and then of the oldest jobs until the
     /// rest fit. Those of unfinished jobs stay, and those of `just_ended`.
     pub(super) async fn trim_logs(&self, just_ended: JobId) -> Result<()> {
-        let names = self.names_in(task_log::directory()).await?;
+        let names = self.store.names_in(task_log::directory()).await?;
         let mut jobs: BTreeSet<JobId> = names.iter().filter_map(|name| name.parse().ok()).collect();
         {
             let state = self.state.lock();

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
+use dfs_client::fs::unless_absent;
 use dfs_client::{Client, FileWriter};
 use dfs_protocol::wire::jobs::{Attempts, Event, JobId, JobReport};
 use dfs_protocol::{DfsPath, Error, ErrorKind, Result, settings};
@@ -135,15 +136,13 @@ impl Store {
     }
 
     pub async fn remove_journal(&self, id: JobId) -> Result<()> {
-        dfs_client::fs::unless_absent(self.client.remove_file(JOURNAL.path(id)).await).map(drop)
+        unless_absent(self.client.remove_file(JOURNAL.path(id)).await).map(drop)
     }
 
     /// The report of a job that has ended.
     pub async fn report(&self, id: JobId) -> Result<Option<JobReport>> {
-        match self.read(REPORT, id).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            body => Ok(Some(JobReport::decode(body?)?)),
-        }
+        let Some(body) = unless_absent(self.read(REPORT, id).await)? else { return Ok(None) };
+        Ok(Some(JobReport::decode(body)?))
     }
 
     pub async fn write_report(&self, report: &JobReport) -> Result<()> {
@@ -214,11 +213,15 @@ impl Store {
         Ok(())
     }
 
+    /// A directory that has not been made yet has none.
+    pub async fn names_in(&self, directory: String) -> Result<Vec<String>> {
+        let names = self.client.list(directory).map_ok(|entry| entry.path.name().to_owned());
+        Ok(unless_absent(names.try_collect::<Vec<_>>().await)?.unwrap_or_default())
+    }
+
     async fn ids(&self, kind: Kind) -> Result<Vec<JobId>> {
-        match self.client.list(kind.directory()).try_collect::<Vec<_>>().await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            files => Ok(files?.iter().filter_map(|file| file.path.name().parse().ok()).collect()),
-        }
+        let names = self.names_in(kind.directory()).await?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
     async fn read(&self, kind: Kind, id: JobId) -> Result<Bytes> {
