@@ -86,7 +86,7 @@ impl Place {
         self.status.as_ref().is_some_and(|status| status.is_directory)
     }
 
-    pub fn require_directory(&self) -> Result<()> {
+    fn require_directory(&self) -> Result<()> {
         match &self.status {
             Some(status) if status.is_directory => Ok(()),
             Some(_) => Err(Error::of(ErrorKind::NotADirectory, &self.shown)),
