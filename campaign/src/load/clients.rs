@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use dfs_client::{Client, Config};
+use dfs_client::{Client, Config, Settings, settings};
 use fastrand::Rng;
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
@@ -115,7 +115,14 @@ impl Life {
 
     async fn work(&mut self) -> Verdict {
         let (dfs, onlooker) = (Client::new(&self.config)?, Client::new(&self.config)?);
-        let user = User { dfs, onlooker, tally: self.tally.clone() };
+        let mut no_cache = Settings::clone(dfs.settings());
+        no_cache.set(settings::CACHED_WRITE_BYTES.key, "0")?;
+        let user = User {
+            uncached: dfs.with_settings(&no_cache),
+            dfs,
+            onlooker,
+            tally: self.tally.clone(),
+        };
         let loads =
             self.loads.iter().flat_map(|load| std::iter::repeat_n(load, load.intensity().0));
         let tasks = loads.map(|it| take_steps(&**it, &user, self.pace.clone(), self.random.fork()));

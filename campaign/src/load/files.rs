@@ -1,5 +1,6 @@
 //! Writes, appends to, truncates, renames, deletes and reads files, and checks every byte.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,19 +8,35 @@ use async_trait::async_trait;
 use dfs_client::{Client, ErrorKind, FileWriter, Result};
 use fastrand::Rng;
 use futures_util::future::try_join_all;
+use tokio::io::AsyncWriteExt;
 
 use super::ledger::{Claim, DIRECTORY, File, Sighting};
 use super::{Content, Ledger, Load, User, excuse};
 use crate::{Broken, Failure, Verdict};
 
 const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
 /// Replicas of the first size are journalled and have no checksum file, and the others have one.
 const BLOCK_SIZES: [u64; 3] = [64 * KIB, 128 * KIB, 256 * KIB];
 const LONGEST_APPENDED: u64 = 512 * KIB;
+const LONG_BLOCK_SIZE: u64 = 4 * MIB;
+/// Enough to fill the buffer of a datanode's direct writes, and sometimes a block.
+const LONG_LENGTHS: Range<u64> = 5 * MIB / 2..5 * MIB;
+/// No file of small blocks grows to these lengths.
+const LONG_APPENDED: Range<u64> = MIB..5 * MIB;
 const BURST_FILES: usize = 4;
 const LONGEST_IDLE: Duration = Duration::from_millis(200);
 
 pub struct Files(pub Arc<Ledger>);
+
+/// How much a write or an append adds.
+#[derive(Clone, Copy, PartialEq)]
+enum Size {
+    Tiny,
+    Usual,
+    /// In large blocks, which the datanodes write round the page cache.
+    Long,
+}
 
 #[async_trait(?Send)]
 impl Load for Files {
@@ -33,15 +50,17 @@ impl Load for Files {
 
     async fn step(&self, user: &User, random: &mut Rng) -> Verdict {
         match random.u32(..100) {
-            0..12 => self.write(user, random, |_| true, any_length).await,
-            12..22 => self.write(user, random, |it| it.is_none(), any_length).await,
+            0 if random.bool() => self.write(user, random, |_| true, Size::Long).await,
+            0 => self.append(user, random, Size::Long).await,
+            1..12 => self.write(user, random, |_| true, Size::Usual).await,
+            12..22 => self.write(user, random, |it| it.is_none(), Size::Usual).await,
             22..26 => {
                 let write = async |mut random: Rng| {
-                    self.write(user, &mut random, |_| true, |it| it.u64(1..=32 * KIB)).await
+                    self.write(user, &mut random, |_| true, Size::Tiny).await
                 };
                 try_join_all((0..BURST_FILES).map(|_| write(random.fork()))).await.map(drop)
             }
-            26..44 => self.append(user, random).await,
+            26..44 => self.append(user, random, Size::Usual).await,
             44..50 => self.truncate(user, random).await,
             50..56 => self.rename(user, random).await,
             56..60 => self.delete(user, random).await,
@@ -77,17 +96,27 @@ impl Files {
         user: &User,
         random: &mut Rng,
         suits: fn(Option<&Content>) -> bool,
-        length: fn(&mut Rng) -> u64,
+        size: Size,
     ) -> Verdict {
         let Some(claim) = self.0.claim(random, suits) else { return Ok(()) };
         let is_abandoned = random.u32(..10) == 0;
         let write = async {
             let mut content = Content::default();
-            let bytes = content.grow(random.u64(..), length(random));
-            let options = user.dfs.create(claim.path()).block_size(block_size(random));
+            let bytes = content.grow(random.u64(..), size.length(random));
+            let options =
+                size.client(user).create(claim.path()).block_size(size.block_size(random));
             let options = if claim.content.is_some() { options.overwrite() } else { options };
+            if bytes.is_empty() && !is_abandoned && random.bool() {
+                claim.propose(Some(content));
+                return options.write(bytes).await;
+            }
             let mut writer = options.length_hint(bytes.len() as u64).await?;
             writer.write_bytes(bytes).await?;
+            if size == Size::Long {
+                // A fault may now find the datanodes with direct writes that are not synced.
+                writer.flush().await?;
+                tokio::time::sleep(LONGEST_IDLE.mul_f64(random.f64())).await;
+            }
             if is_abandoned {
                 return writer.sync().await;
             }
@@ -99,24 +128,32 @@ impl Files {
     }
 
     /// Adds to a file, or starts a log, with a few syncs.
-    async fn append(&self, user: &User, random: &mut Rng) -> Verdict {
-        let has_room =
-            |content: Option<&Content>| content.is_none_or(|it| it.length() < LONGEST_APPENDED);
+    async fn append(&self, user: &User, random: &mut Rng, size: Size) -> Verdict {
+        let has_room: fn(Option<&Content>) -> bool = match size {
+            Size::Long => |content| content.is_none_or(|it| LONG_APPENDED.contains(&it.length())),
+            _ => |content| content.is_none_or(|it| it.length() < LONGEST_APPENDED),
+        };
         let Some(claim) = self.0.claim(random, has_room) else { return Ok(()) };
         let append = async {
             let mut content = claim.content.clone().unwrap_or_default();
-            let mut writer = open_to_append(&user.dfs, &claim, block_size(random)).await?;
-            for _ in 0..random.u32(..4) {
-                writer.write_bytes(content.grow(random.u64(..), addition(random))).await?;
+            let mut writer =
+                open_to_append(size.client(user), &claim, size.block_size(random)).await?;
+            let syncs = random.usize(..4);
+            let mut lengths: Vec<_> = (0..=syncs).map(|_| addition(random)).collect();
+            if size == Size::Long {
+                lengths[random.usize(..=syncs)] = size.length(random);
+            }
+            for &length in &lengths[..syncs] {
+                writer.write_bytes(content.grow(random.u64(..), length)).await?;
                 claim.propose(Some(content.clone()));
                 user.tally.count("sync", writer.sync()).await?;
                 claim.confirm();
                 tokio::time::sleep(LONGEST_IDLE.mul_f64(random.f64())).await;
             }
-            writer.write_bytes(content.grow(random.u64(..), addition(random))).await?;
+            writer.write_bytes(content.grow(random.u64(..), lengths[syncs])).await?;
             if random.u32(..5) == 0 {
                 // The datanodes are left with bytes that the next writer must replace.
-                return Ok(tokio::io::AsyncWriteExt::flush(&mut writer).await?);
+                return Ok(writer.flush().await?);
             }
             claim.propose(Some(content));
             writer.close().await
@@ -199,17 +236,30 @@ fn conclude(claims: &[&Claim], outcome: Result<()>) -> Verdict {
     })
 }
 
-fn block_size(random: &mut Rng) -> u64 {
-    BLOCK_SIZES[random.usize(..BLOCK_SIZES.len())]
-}
+impl Size {
+    fn client(self, user: &User) -> &Client {
+        if self == Self::Long { &user.uncached } else { &user.dfs }
+    }
 
-fn any_length(random: &mut Rng) -> u64 {
-    match random.u32(..10) {
-        0 => 0,
-        1..3 => random.u64(1..4 * KIB),
-        3..5 => random.u64(4 * KIB..64 * KIB),
-        5 => block_size(random),
-        _ => random.u64(64 * KIB..400 * KIB),
+    fn block_size(self, random: &mut Rng) -> u64 {
+        match self {
+            Self::Long => LONG_BLOCK_SIZE,
+            _ => BLOCK_SIZES[random.usize(..BLOCK_SIZES.len())],
+        }
+    }
+
+    fn length(self, random: &mut Rng) -> u64 {
+        match self {
+            Self::Tiny => random.u64(1..=32 * KIB),
+            Self::Usual => match random.u32(..10) {
+                0 => 0,
+                1..3 => random.u64(1..4 * KIB),
+                3..5 => random.u64(4 * KIB..64 * KIB),
+                5 => self.block_size(random),
+                _ => random.u64(64 * KIB..400 * KIB),
+            },
+            Self::Long => random.u64(LONG_LENGTHS),
+        }
     }
 }
 

@@ -49,6 +49,8 @@ pub trait Load: Send + Sync {
 /// What one client has to work with.
 pub struct User {
     pub dfs: Client,
+    /// The same client, asking datanodes to keep none of what it writes in their page caches.
+    pub uncached: Client,
     /// Only reads, so nothing but a refusal makes it leave a namenode that no longer leads.
     pub onlooker: Client,
     pub tally: std::sync::Arc<Tally>,
