@@ -144,9 +144,10 @@ impl Copier {
         let mut entries = self.to.list(directory);
         while let Some(entry) = entries.next().await {
             let Ok(FileStatus { path, .. }) = entry else { continue };
-            if path.name().starts_with(stem) && temporary::is_leftover(path.name()) {
+            let has_stem = path.name().starts_with(stem);
+            if has_stem && temporary::is_leftover(path.name()) {
                 self.report(self.delete_leftover(&path).await);
-            } else if path.name() > stem {
+            } else if !has_stem && path.name() > stem {
                 break;
             }
         }
