@@ -34,7 +34,8 @@ pub fn describe(path: DfsPath) -> Result<FileStatus> {
         error
     })?;
     let of_file = |value| if metadata.is_dir() { 0 } else { value };
-    let millis = |seconds: i64, nanos: i64| seconds.saturating_mul(1000) + nanos / 1_000_000;
+    let millis =
+        |seconds: i64, nanos: i64| seconds.saturating_mul(1000).saturating_add(nanos / 1_000_000);
     Ok(FileStatus {
         path,
         inode: InodeId(metadata.ino() ^ metadata.dev().rotate_left(40)),

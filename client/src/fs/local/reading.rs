@@ -60,7 +60,8 @@ impl Reader {
 
     fn step(mut self) -> Result<Step> {
         let expected = self.opened.len().saturating_sub(self.unread.start) + SPARE_BYTES;
-        let wanted = expected.min(BATCH_BYTES).min(self.unread.end - self.unread.start) as usize;
+        let left = self.unread.end.saturating_sub(self.unread.start);
+        let wanted = expected.min(BATCH_BYTES).min(left) as usize;
         let mut bytes = Vec::with_capacity(wanted);
         while bytes.len() < wanted {
             let at = self.unread.start + bytes.len() as u64;
