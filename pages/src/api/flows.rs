@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use dfs_client::{Client, DfsPath, Error, ErrorKind, Result};
-use dfs_views::flow::{self, State, Step};
+use dfs_views::flow::{self, State};
 use dfs_webhdfs::site::{self, Reply};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -57,7 +57,7 @@ impl Journals {
 }
 
 fn summarize(state: &State) -> Value {
-    let done = state.jobs().filter(|it| matches!(it.news.state, Step::Succeeded | Step::UpToDate));
+    let done = state.jobs().filter(|it| it.news.state.is_done());
     json!({
         "name": state.name,
         "state": state.state,

@@ -140,7 +140,14 @@ impl State {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.jobs().all(|job| matches!(job.news.state, Step::Succeeded | Step::UpToDate))
+        self.jobs().all(|job| job.news.state.is_done())
+    }
+}
+
+impl Step {
+    /// Whether its output is published and current.
+    pub fn is_done(self) -> bool {
+        matches!(self, Self::Succeeded | Self::UpToDate)
     }
 }
 
