@@ -33,7 +33,7 @@ impl Directory {
         self.0.join(Config::FILE_NAME)
     }
 
-    /// A group keeps a copy of the join secret here, so that its first member can be wiped too.
+    /// A copy of the join secret, which outlasts the first namenode's directory.
     pub fn spare_secret(&self) -> PathBuf {
         self.0.join(JOIN_SECRET_FILE)
     }

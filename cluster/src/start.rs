@@ -6,8 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use dfs_client::{Client, Config};
-use dfs_protocol::settings::OWN_GATEWAYS;
-use dfs_protocol::settings::{NODE_NAME, RACK};
+use dfs_protocol::settings::{NODE_NAME, OWN_GATEWAYS, RACK};
 use dfs_protocol::{Context, Error, ErrorKind, Result, Settings};
 
 use crate::cluster::STOP_GRACE;
