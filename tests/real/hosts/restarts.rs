@@ -85,11 +85,34 @@ pub(super) fn under_load(cluster: &TestCluster, events: impl FnOnce(&dyn Fn())) 
 
 #[test]
 fn a_rolling_restart_of_every_node_fails_no_request() {
-    let cluster = TestCluster::with(Options::default().namenodes(3));
+    let cluster =
+        TestCluster::with(Options::default().namenodes(3).set("dfs.webhdfs.stop.grace", "60s"));
     under_load(&cluster, |progress| {
         for node in cluster.status().unwrap().nodes {
             cluster.restart(&node.name).unwrap();
             progress();
         }
+    });
+}
+
+#[test]
+fn a_stopping_gateway_resets_no_connection() {
+    let cluster = TestCluster::with(Options::default().datanodes(1));
+    let (address, token) = (cluster.node("gateway").unwrap().address, cluster.config().token);
+    let is_over = AtomicBool::new(false);
+    let call = || {
+        while !is_over.load(Relaxed) {
+            match http(address, &token, "GET /?op=GETFILESTATUS", &[]) {
+                Err(error) => assert_eq!(error.kind(), ErrorKind::ConnectionRefused),
+                Ok((status, _)) => assert_eq!(status, 200),
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        let callers = [(); 3].map(|()| scope.spawn(call));
+        let outcome = (0..3).try_for_each(|_| cluster.restart("gateway").map(drop));
+        is_over.store(true, Relaxed);
+        outcome.unwrap();
+        callers.into_iter().for_each(|caller| caller.join().unwrap());
     });
 }

@@ -51,7 +51,8 @@ const REFUSALS: usize = 64;
 const REFUSAL_LIMIT: Duration = Duration::from_secs(2);
 /// For when descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
+const HANDSHAKE_GRACE: Duration = Duration::from_millis(20);
+const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(2);
 
 pub struct GatewayOptions {
     /// Where it keeps the certificate that it makes.
@@ -159,12 +160,17 @@ impl Shared {
     async fn accept(self: Arc<Self>, listener: TcpListener, connections: Arc<Connections>) {
         let refusals = Arc::new(Semaphore::new(REFUSALS));
         let refusing = Spell::of_accepting();
+        // Closing the listener resets the connections in its queue, so that must first run dry.
+        let mut closing = pin!(async {
+            self.stopping.cancelled().await;
+            socket::ignore_newcomers(&listener).ok();
+            tokio::time::sleep(HANDSHAKE_GRACE).await;
+        });
         loop {
-            // Closing the listener resets the connections in its queue, so those come first.
             let accepted = tokio::select! {
                 biased;
                 accepted = listener.accept() => accepted,
-                () = self.stopping.cancelled() => return,
+                () = &mut closing => return,
             };
             refusing.note(&accepted);
             let Ok((stream, peer)) = accepted else {
