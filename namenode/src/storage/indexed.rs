@@ -1,9 +1,10 @@
 //! A checkpoint that serves reads.
 //!
-//! Opening it verifies every frame, and notes the first key and a checksum of each few kilobytes
+//! Opening it verifies every frame, and notes the first key and a checksum of each kilobyte
 //! of rows. That index is all that stays in memory, so a lookup is one read through the page cache.
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,22 +13,28 @@ use dfs_protocol::{Context, Error, Result};
 use sled::IVec;
 
 use super::checkpoint::{Checkpoint, take_row};
-use super::table::{Key, store_error};
+use super::table::{Key, head, store_error};
 use crate::failure::Failure;
 
-const PAGE_BYTES: usize = 4096;
+const PAGE_BYTES: usize = 1024;
+const PAGES_PER_SIGNPOST: usize = 16;
 
 pub struct Indexed {
     file: File,
     path: PathBuf,
     pages: Vec<Page>,
+    /// The first key of each page, end to end.
+    first_keys: Vec<u8>,
+    /// The head of the first key of every [`PAGES_PER_SIGNPOST`]th page. Few enough to stay in a
+    /// processor's cache, they settle most of a search.
+    signposts: Vec<u128>,
     /// The last key that starts with each byte. Ids only grow, so most new keys lie beyond it.
     last_keys: Vec<Key>,
     failure: Failure,
 }
 
 struct Page {
-    first_key: Key,
+    first_key: Range<usize>,
     offset: u64,
     length: u32,
     checksum: u32,
@@ -38,16 +45,19 @@ impl Indexed {
     pub fn open(checkpoint: &Checkpoint, failure: Failure) -> Result<Arc<Self>> {
         let (path, last_keys) = (checkpoint.path.clone(), vec![Key::default(); 256]);
         let file = File::open(&path).about(path.display())?;
-        let mut indexed = Self { file, path, pages: Vec::new(), last_keys, failure };
+        let (pages, first_keys, signposts) = Default::default();
+        let mut indexed = Self { file, path, pages, first_keys, signposts, last_keys, failure };
         checkpoint.read_frames(|offset, rows| indexed.add_frame(offset, rows))?;
         indexed.pages.shrink_to_fit();
+        indexed.first_keys.shrink_to_fit();
         Ok(Arc::new(indexed))
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
-        let Some(place) = self.page_of(key).filter(|_| !self.is_past_its_letter(key)) else {
+        if self.is_past_its_letter(key) {
             return Ok(None);
-        };
+        }
+        let Some(place) = self.page_of(key) else { return Ok(None) };
         let page = self.read(&self.pages[place])?;
         let mut rows = &page[..];
         while !rows.is_empty() {
@@ -84,7 +94,13 @@ impl Indexed {
             self.note_last(last_key);
             let page = &whole[..whole.len() - rows.len()];
             let (length, checksum) = (page.len() as u32, crc32fast::hash(page));
-            self.pages.push(Page { first_key: first_key.into(), offset, length, checksum });
+            if self.pages.len().is_multiple_of(PAGES_PER_SIGNPOST) {
+                self.signposts.push(head(first_key));
+            }
+            let start = self.first_keys.len();
+            self.first_keys.extend_from_slice(first_key);
+            let first_key = start..self.first_keys.len();
+            self.pages.push(Page { first_key, offset, length, checksum });
             offset += u64::from(length);
         }
         Ok(())
@@ -99,7 +115,13 @@ impl Indexed {
     }
 
     fn page_of(&self, key: &[u8]) -> Option<usize> {
-        self.pages.partition_point(|page| *page.first_key <= *key).checked_sub(1)
+        let (head, signposts) = (head(key), &self.signposts);
+        let start = signposts.partition_point(|it| *it < head).saturating_sub(1);
+        let end = signposts.partition_point(|it| *it <= head);
+        let start = start * PAGES_PER_SIGNPOST;
+        let near = &self.pages[start..self.pages.len().min(end * PAGES_PER_SIGNPOST)];
+        let before = near.partition_point(|page| self.first_keys[page.first_key.clone()] <= *key);
+        (start + before).checked_sub(1)
     }
 
     fn read(&self, page: &Page) -> Result<Bytes> {

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use foldhash::HashMap;
 use sled::IVec;
 
-use super::table::Key;
+use super::table::{Key, head};
 
 /// Roughly what a slot takes in memory, besides its key and value.
 const SLOT_BYTES: usize = 180;
@@ -27,15 +27,13 @@ pub struct Layer {
     bytes: usize,
 }
 
-/// A key behind its first bytes as numbers, which settle most comparisons.
+/// A key behind the halves of its head.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Ordered(u64, u64, Key);
 
 impl Ordered {
     fn new(key: Key) -> Self {
-        let (mut first, length) = ([0; 16], key.len().min(16));
-        first[..length].copy_from_slice(&key[..length]);
-        let first = u128::from_be_bytes(first);
+        let first = head(&key);
         Self((first >> 64) as u64, first as u64, key)
     }
 }

@@ -5,6 +5,7 @@
 
 mod background;
 mod checkpoint;
+mod hot;
 mod indexed;
 mod layer;
 mod recovery;

@@ -8,17 +8,22 @@ use std::iter::Peekable;
 use std::sync::Arc;
 
 use dfs_protocol::{Error, ErrorKind, Result};
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use prost::Message;
 use sled::IVec;
 
+use super::hot::HotRows;
 use super::layer::{Keys, Layer, Slot};
 use super::stored::{self, Stored};
 
 pub type Key = IVec;
 
-const HOT_ROWS: usize = 2048;
+/// The first bytes of a key, as a number that sorts as keys do and settles most comparisons.
+pub fn head(key: &[u8]) -> u128 {
+    let (mut first, length) = ([0; 16], key.len().min(16));
+    first[..length].copy_from_slice(&key[..length]);
+    u128::from_be_bytes(first)
+}
 
 pub struct Table {
     active: Layer,
@@ -26,8 +31,7 @@ pub struct Table {
     frozen: Vec<Arc<Layer>>,
     /// `None` once closed.
     stored: Option<Stored>,
-    /// Rows lately read from disk, such as tokens and top directories, which every call needs.
-    hot: Mutex<HashMap<Key, IVec>>,
+    hot: Mutex<HotRows>,
     /// What the active layer held before each write since the last `keep`.
     undo: Vec<(Key, Option<Slot>)>,
     scratch: Vec<u8>,
@@ -60,15 +64,11 @@ impl Table {
             return Ok(slot.value.clone());
         }
         if let Some(value) = self.hot.lock().get(key) {
-            return Ok(Some(value.clone()));
+            return Ok(Some(value));
         }
         let value = self.stored()?.get(key)?;
         if let Some(value) = &value {
-            let mut hot = self.hot.lock();
-            if hot.len() == HOT_ROWS {
-                hot.clear();
-            }
-            hot.insert(key.into(), value.clone());
+            self.hot.lock().insert(key.into(), value.clone());
         }
         Ok(value)
     }
@@ -145,14 +145,14 @@ impl Table {
     /// Forgets a frozen layer that `stored` now has. Returns the rows on disk as they were.
     pub fn retire(&mut self, layer: &Arc<Layer>, stored: Stored) -> Option<Stored> {
         self.frozen.retain(|frozen| !Arc::ptr_eq(frozen, layer));
-        self.hot.get_mut().retain(|key, _| layer.get(key).is_none());
+        self.hot.get_mut().retain(|key| layer.get(key).is_none());
         self.stored.replace(stored)
     }
 
     /// Lets go of the rows on disk. Reads fail from now on.
     pub fn close(&mut self) {
         self.stored = None;
-        self.hot.get_mut().clear();
+        self.hot = Mutex::default();
     }
 
     fn stored(&self) -> Result<&Stored> {
