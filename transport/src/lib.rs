@@ -6,6 +6,7 @@
 //! caller asks for starts with its version, which is how a node knows that before any message.
 
 mod authority;
+mod calm;
 mod credentials;
 pub mod gate;
 mod link;

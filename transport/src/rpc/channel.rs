@@ -10,15 +10,17 @@ use bytes::Bytes;
 use dfs_protocol::wire::rpc_client::RpcClient;
 use dfs_protocol::wire::{Answer, Call};
 use dfs_protocol::{Error, ErrorKind, NodeId, Result, Version, limits};
+use futures_util::Stream;
 use futures_util::future::BoxFuture;
 use hyper::client::conn::http2::{Builder, SendRequest};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio_rustls::TlsConnector;
 
+use super::one_task::{OneTask, Spawner};
 use crate::authority::ANY_NAMENODE;
 use crate::relay::Target;
 use crate::{Credentials, NodeIdentity, Trust, tls};
@@ -51,12 +53,13 @@ impl Connector {
     }
 
     pub async fn connect(&self, address: &str) -> Result<Channel> {
+        let (task, spawner) = OneTask::new();
         let handshake: BoxFuture<'_, _> = match &self.trust.relay {
-            Some(relay) => Box::pin(self.handshake(relay.open(Target::Leader).await?)),
+            Some(relay) => Box::pin(self.handshake(relay.open(Target::Leader).await?, spawner)),
             None => Box::pin(async {
                 let socket = TcpStream::connect(address).await?;
                 socket.set_nodelay(true)?;
-                self.handshake(socket).await
+                self.handshake(socket, spawner).await
             }),
         };
         let connecting = tokio::time::timeout(CONNECT_LIMIT, handshake);
@@ -71,18 +74,19 @@ impl Connector {
                     _ => Error::unavailable(address, Error::from(error)),
                 }
             })?;
-        Ok(Channel::start(address, node, requests, self.clone()))
+        Ok(Channel::start(address, node, requests, task, self.clone()))
     }
 
     async fn handshake(
         &self,
         socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        spawner: Spawner,
     ) -> io::Result<(NodeId, SendRequest<tonic::body::Body>)> {
         let name = tls::name_to_dial(self.trust.version, ANY_NAMENODE);
         let stream = self.tls.connect(name.try_into().map_err(io::Error::other)?, socket).await?;
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let node = certificate.and_then(NodeIdentity::of).ok_or(io::ErrorKind::InvalidData)?;
-        let (requests, connection) = Builder::new(TokioExecutor::new())
+        let (requests, connection) = Builder::new(spawner.clone())
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_AFTER)
             .keep_alive_timeout(PING_LIMIT)
@@ -92,7 +96,7 @@ impl Connector {
             .handshake(TokioIo::new(stream))
             .await
             .map_err(io::Error::other)?;
-        tokio::spawn(connection);
+        spawner.spawn(connection);
         Ok((node.id, requests))
     }
 }
@@ -118,7 +122,25 @@ struct Heard {
 #[derive(Default)]
 struct Waiting {
     last_id: u64,
+    /// The last call that found others waiting, or 0.
+    last_crowded_id: u64,
     callers: HashMap<u64, oneshot::Sender<Answer>>,
+}
+
+impl Waiting {
+    fn add(&mut self, caller: oneshot::Sender<Answer>) -> u64 {
+        self.last_id += 1;
+        if self.callers.len() > 1 {
+            self.last_crowded_id = self.last_id;
+        }
+        self.callers.insert(self.last_id, caller);
+        self.last_id
+    }
+
+    /// Callers who were answered together come back one by one, so this looks a few calls back.
+    fn is_crowded(&self) -> bool {
+        self.last_crowded_id > self.last_id.saturating_sub(8)
+    }
 }
 
 impl Channel {
@@ -126,9 +148,10 @@ impl Channel {
         address: &str,
         node: NodeId,
         requests: SendRequest<tonic::body::Body>,
+        task: OneTask,
         Connector { heed, trust, .. }: Connector,
     ) -> Self {
-        let (calls, mut outgoing) = mpsc::unbounded_channel();
+        let (calls, outgoing) = mpsc::unbounded_channel();
         let waiting = Arc::new(Mutex::new(Some(Waiting::default())));
         let heard = Arc::new(Heard::default());
         let channel = Self {
@@ -138,13 +161,11 @@ impl Channel {
             waiting: waiting.clone(),
             heard: heard.clone(),
         };
-        tokio::spawn(async move {
+        tokio::spawn(task.run(async move {
             let origin = http::Uri::from_static("https://namenode.dfs");
             let mut client = RpcClient::with_origin(Http2(requests), origin)
                 .max_decoding_message_size(limits::MESSAGE_BYTES);
-            let outgoing =
-                futures_util::stream::poll_fn(move |context| outgoing.poll_recv(context));
-            if let Ok(mut answers) = client.calls(outgoing).await {
+            if let Ok(mut answers) = client.calls(in_batches(outgoing, waiting.clone())).await {
                 let version = answers.metadata().get(super::VERSION_HEADER);
                 if let Some(version) = version.and_then(|text| text.to_str().ok()?.parse().ok()) {
                     heard.version.get_or_init(|| version);
@@ -169,7 +190,7 @@ impl Channel {
                 }
             }
             waiting.lock().take();
-        });
+        }));
         channel
     }
 
@@ -199,11 +220,7 @@ impl Channel {
     /// Fails only if the connection ends first. If cancelled, the call may still be served.
     pub async fn call(&self, body: Bytes) -> Result<Answer> {
         let (caller, answer) = oneshot::channel();
-        let id = self.waiting.lock().as_mut().map(move |waiting| {
-            waiting.last_id += 1;
-            waiting.callers.insert(waiting.last_id, caller);
-            waiting.last_id
-        });
+        let id = self.waiting.lock().as_mut().map(move |waiting| waiting.add(caller));
         if id.is_some_and(|id| self.calls.send(Call { id, body }).is_err()) {
             self.close();
         }
@@ -212,6 +229,22 @@ impl Channel {
             None => Error::unavailable(&self.address, "the connection was lost"),
         })
     }
+}
+
+/// While there are several callers, the first call of a batch waits for the tasks that are ready to
+/// run, so that theirs share its write.
+fn in_batches(
+    calls: mpsc::UnboundedReceiver<Call>,
+    waiting: Arc<Mutex<Option<Waiting>>>,
+) -> impl Stream<Item = Call> {
+    futures_util::stream::unfold((calls, waiting), |(mut calls, waiting)| async move {
+        let is_first = calls.is_empty();
+        let call = calls.recv().await?;
+        if is_first && waiting.lock().as_ref().is_some_and(Waiting::is_crowded) {
+            tokio::task::yield_now().await;
+        }
+        Some((call, (calls, waiting)))
+    })
 }
 
 /// Lets tonic use one hyper connection directly, without the task that its own channel adds.

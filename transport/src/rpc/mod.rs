@@ -2,6 +2,7 @@
 
 mod channel;
 mod metered;
+mod one_task;
 mod server;
 
 pub use channel::{Channel, Connector};

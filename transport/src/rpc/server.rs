@@ -10,7 +10,7 @@ use dfs_protocol::wire::rpc_server::{Rpc, RpcServer};
 use dfs_protocol::wire::{Answer, Call, Role};
 use dfs_protocol::{Error, ErrorKind, Result, Version, limits};
 use futures_util::Stream;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
@@ -19,6 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::metered::Metered;
+use super::one_task::{OneTask, Spawner};
 use crate::gate::{Gate, Origin, Pass};
 use crate::{Credentials, NodeIdentity, Spell, Validity, refusals, tls};
 
@@ -183,9 +184,10 @@ async fn serve_connection<H: Handler>(
     // Namenodes pass on the largest of calls, along with others.
     let is_namenode = node.is_some_and(|node| node.role == Role::Namenode);
     let largest = limits::MESSAGE_BYTES * if is_namenode { 4 } else { 1 };
-    let service =
-        RpcServer::new(Service { peer, pass, handler }).max_decoding_message_size(largest);
-    hyper::server::conn::http2::Builder::new(TokioExecutor::new())
+    let (task, spawner) = OneTask::new();
+    let service = Service { peer, pass, handler, spawner: spawner.clone() };
+    let service = RpcServer::new(service).max_decoding_message_size(largest);
+    let connection = hyper::server::conn::http2::Builder::new(spawner)
         .timer(TokioTimer::new())
         .keep_alive_interval(PING_AFTER)
         .max_concurrent_streams(1)
@@ -193,9 +195,8 @@ async fn serve_connection<H: Handler>(
         .initial_stream_window_size(super::WINDOW_BYTES)
         .initial_connection_window_size(super::WINDOW_BYTES)
         .auto_date_header(false)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
-        .await?;
-    Ok(())
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service));
+    Ok(task.run(connection).await?)
 }
 
 struct Notifier {
@@ -220,6 +221,7 @@ struct Service<H> {
     peer: Result<Peer>,
     pass: Arc<Pass>,
     handler: Arc<H>,
+    spawner: Spawner,
 }
 
 #[tonic::async_trait]
@@ -234,7 +236,7 @@ impl<H: Handler> Rpc for Service<H> {
         let (mut calls, peer, handler) =
             (request.into_inner(), self.peer.clone(), self.handler.clone());
         let pass = self.pass.clone();
-        tokio::spawn(async move {
+        self.spawner.spawn(async move {
             let slots = Arc::new(Semaphore::new(CALLS_IN_FLIGHT));
             let mut notifier = Notifier {
                 notices: handler.notices(),
