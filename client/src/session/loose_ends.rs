@@ -33,6 +33,7 @@ impl LooseEnd {
         match request.operation.as_ref()? {
             Operation::Abandon(it) => Some(Self::Abandoning(it.inode)),
             _ if error.kind() != ErrorKind::OutcomeUnknown => None,
+            Operation::Create(it) if it.close => None,
             Operation::Create(_) | Operation::Append(_) => Some(Self::Opening),
             Operation::Truncate(_) => Some(Self::Truncating),
             Operation::Publish(it) if it.close => Some(Self::Closing(it.inode)),

@@ -101,15 +101,18 @@ impl Change<'_> {
         let (above, target) = walk.into_target()?;
         self.require_target(&above, target.as_ref(), &writer)?;
         let (replication, accessed_ms) = (request.replication, self.now());
+        let (has_writer, is_unnamed) = (!request.close, !request.close && !request.visible);
         let status =
-            Status { replication, block_size, accessed_ms, has_writer: true, ..Status::default() };
+            Status { replication, block_size, accessed_ms, has_writer, ..Status::default() };
         let inode = self.new_inode(&above, status, mode)?;
-        if let Some(target) = target.filter(|_| request.visible) {
+        if let Some(target) = target.filter(|_| !is_unnamed) {
             self.remove(&above, target)?;
         }
-        let entry =
-            self.attach(&above, writer.name(), Inode { is_unnamed: !request.visible, ..inode })?;
+        let entry = self.attach(&above, writer.name(), Inode { is_unnamed, ..inode })?;
         let mut open = Open { found: Found { above, entry }, writer };
+        if request.close {
+            return Ok(open.reply(None, None));
+        }
         let block = request.with_block.then(|| self.next_block(&mut open)).transpose()?;
         self.discount_replaced(&open)?;
         self.begin_writer(&open);

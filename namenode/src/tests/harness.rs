@@ -195,6 +195,9 @@ impl Caller {
 
     /// Goes through the motions of writing a file of `length` bytes.
     pub async fn write(&self, create: wire::Create, length: u64) -> Result<()> {
+        if length == 0 && create.overwrite {
+            return self.call(wire::Create { close: true, ..create }).await.map(drop);
+        }
         let inode = self.call(create).await?.inode;
         let closed = async {
             let mut blocks = Vec::new();

@@ -35,6 +35,21 @@ async fn a_new_file_follows_its_directory_and_appears_when_it_is_closed() {
 }
 
 #[tokio::test]
+async fn an_empty_file_takes_one_command_and_has_no_writer() {
+    let fixture = Fixture::start(&[]).await;
+    let root = &fixture.root;
+    let empty = |overwrite| wire::Create { close: true, overwrite, ..create("/f", 1) };
+    let rival = root.ok(wire::Create { visible: true, ..create("/f", 1) }).await.inode;
+    assert_eq!(root.refused(empty(false)).await, ErrorKind::AlreadyExists);
+    let inode = root.ok(empty(true)).await.inode;
+    let status = root.ok(stat("/f")).await;
+    assert_eq!((status.inode, status.has_writer), (inode, false));
+    for inode in [rival, inode] {
+        assert_eq!(root.refused(close(inode, vec![], 0)).await, ErrorKind::WriterLost);
+    }
+}
+
+#[tokio::test]
 async fn writers_in_a_deleted_tree_are_lost_and_leave_nothing() {
     let fixture = Fixture::start(&[NO_GRACE]).await;
     let ([_node], root) = (fixture.datanodes().await, &fixture.root);
