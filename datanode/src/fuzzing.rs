@@ -78,6 +78,7 @@ fn serve_in(dir: &Path) -> Served {
     let (_inside, own) = (runtime.enter(), credentials());
     let dialer = || Dialer::new(&Trust::client(own.fingerprint())).unwrap();
     let node = Arc::new(Node {
+        passes: Default::default(),
         shares: crate::shares::Shares::new(&Settings::default()),
         traffic: Arc::default(),
         id: ID,

@@ -11,6 +11,7 @@ pub mod fuzzing;
 mod keys;
 mod orders;
 mod packets;
+mod passes;
 mod pipeline;
 mod serve;
 mod shares;
@@ -35,6 +36,7 @@ use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
 use crate::agent::Agent;
+use crate::passes::Passes;
 use crate::shares::Shares;
 use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
@@ -72,6 +74,7 @@ struct Node {
     dialer: Dialer,
     traffic: Arc<Traffic>,
     shares: Shares,
+    passes: Passes,
 }
 
 impl Datanode {
@@ -117,8 +120,9 @@ impl Datanode {
             let (ticket_key, address) = agent.register().await?;
             listener.honour_tickets(ticket_key.clone());
             let (throttle, dialer) = (Throttle::new(&settings).into(), Dialer::new(&trust)?);
-            let shares = Shares::new(&settings);
-            let node = Arc::new(Node { id, store, throttle, ticket_key, dialer, traffic, shares });
+            let (shares, passes) = (Shares::new(&settings), Passes::default());
+            let node = Node { id, store, throttle, ticket_key, dialer, traffic, shares, passes };
+            let node = Arc::new(node);
 
             let serving = node.clone();
             listener.serve(Service::Blocks, move |incoming| {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use dfs_disk::DirectReader;
 use dfs_protocol::wire::block_request::Action;
 use dfs_protocol::wire::claims::Grant;
 use dfs_protocol::wire::{Answer, BlockRequest, Nothing, ReadBlock, ReadSums};
-use dfs_protocol::{BlockId, Error, ErrorKind, Result, now_ms};
+use dfs_protocol::{BlockId, Error, ErrorKind, Result, limits, now_ms};
 use dfs_transport::quic::{Sender, Stream};
 
 use crate::{Node, blocking, pipeline, shares};
@@ -105,11 +106,20 @@ async fn send_range(
 ) -> Result<()> {
     let mut range = read.offset..read.offset.saturating_add(read.length);
     let start = async {
-        let file = Arc::new(open(node, block).await?);
+        let mut file = open(node, block).await?;
+        if is_worth_direct(&range) && node.passes.is_first(block, &file, range.clone()) {
+            let whole = range.clone();
+            let read = move || Ok(DirectReader::new(file).and_then(|it| it.read(&whole)));
+            if let Some(bytes) = blocking(read).await? {
+                return Ok((bytes, None));
+            }
+            file = open(node, block).await?;
+        }
         if range.end - range.start > PIECE_BYTES && file.metadata()?.len() < range.end {
             return Err(Error::corrupt(block, "the replica is too short"));
         }
-        Ok((next_piece(&file, &mut range).await?, file))
+        let file = Arc::new(file);
+        Ok((next_piece(&file, &mut range).await?, Some(file)))
     };
     let (first, file) = match start.await {
         Ok(started) => started,
@@ -130,10 +140,16 @@ async fn send_range(
         piece
     };
     sender.message_and_bytes(&Answer::default(), &[account(first).await]).await?;
-    while !range.is_empty() {
-        sender.bytes(account(next_piece(&file, &mut range).await?).await).await?;
+    while let Some(file) = file.as_ref().filter(|_| !range.is_empty()) {
+        sender.bytes(account(next_piece(file, &mut range).await?).await).await?;
     }
     Ok(())
+}
+
+/// A direct read is made, and held, all at once.
+fn is_worth_direct(range: &Range<u64>) -> bool {
+    (PIECE_BYTES + 1..=limits::PACKET_BYTES as u64).contains(&(range.end - range.start))
+        && !shares::is_crowded()
 }
 
 async fn next_piece(file: &Arc<File>, range: &mut Range<u64>) -> Result<Bytes> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use dfs_protocol::wire::{Answer, LocalRead};
-use dfs_protocol::{Result, limits, now_ms};
+use dfs_protocol::{Error, Result, limits, now_ms};
 use dfs_transport::Spell;
 use dfs_transport::gate::{Gate, Origin, Pass};
 use dfs_transport::local::{LocalListener, LocalSocket};
@@ -68,7 +68,13 @@ async fn open(node: &Node, request: &LocalRead, uid: u32, pass: &Pass) -> Result
     let block = serve::readable_block(node.ticket_key.open_local(request, uid, now_ms())?)?;
     pass.prove_client();
     node.throttle.note_user(ASSUMED_READ_BYTES);
-    let Some(read) = request.sums else { return serve::open(node, block).await };
+    let Some(read) = request.sums else {
+        let replica = serve::open(node, block).await?;
+        if request.direct && !node.passes.is_first(block, &replica, 0..replica.metadata()?.len()) {
+            return Err(Error::unavailable(block, "it is better read through the page cache"));
+        }
+        return Ok(replica);
+    };
     let sums = serve::sums(node, block, read).await?;
     let in_memory =
         rustix::fs::memfd_create("sums", MemfdFlags::CLOEXEC).map_err(io::Error::from)?;

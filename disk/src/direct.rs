@@ -1,10 +1,13 @@
-//! Writes that go round the page cache, for bytes that nobody is about to read. Filling the cache
-//! and writing it back takes more CPU than encrypting and hashing the same bytes.
+//! Writes and reads that go round the page cache, for bytes that are unlikely to be wanted again
+//! soon. Filling the cache takes more CPU than encrypting and hashing the same bytes.
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
+use bytes::Bytes;
 use memmap2::{Advice, MmapMut};
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 
@@ -64,6 +67,39 @@ fn write_sectors(file: &File, offset: u64, sectors: &[u8]) -> io::Result<()> {
     file.write_all_at(sectors, offset)
 }
 
+/// A descriptor that nothing else reads through.
+pub struct DirectReader(File);
+
+impl DirectReader {
+    /// `None` if the file system cannot do without the page cache.
+    pub fn new(file: File) -> Option<Self> {
+        fcntl_setfl(&file, OFlags::DIRECT).ok().map(|()| Self(file))
+    }
+
+    /// Exactly these bytes, which start a sector. Any failure is for an ordinary read to explain.
+    pub fn read(&self, range: &Range<u64>) -> Option<Bytes> {
+        let length = (range.end - range.start) as usize;
+        let sectors = length.next_multiple_of(SECTOR_BYTES);
+        let mut buffer = vec![0; sectors + SECTOR_BYTES];
+        let start = buffer.as_ptr().addr().wrapping_neg() % SECTOR_BYTES;
+        let count = self.0.read_at(&mut buffer[start..start + sectors], range.start).ok()?;
+        (count >= length).then(|| Bytes::from(buffer).slice(start..start + length))
+    }
+}
+
+/// Whether the page cache lacks a quarter of `range` or more. Before Linux 6.5 it never seems to.
+/// It does not block, and unlike a read that may not wait, it starts no reading ahead.
+pub fn is_cold(file: &File, range: &Range<u64>) -> bool {
+    const CACHESTAT: libc::c_long = 451;
+    let length = range.end - range.start;
+    let (span, mut pages) = ([range.start, length], [0u64; 5]);
+    #[allow(unsafe_code)]
+    // SAFETY: the arrays are laid out as `cachestat_range` and `cachestat`, and outlive the call.
+    let status =
+        unsafe { libc::syscall(CACHESTAT, file.as_raw_fd(), &raw const span, &raw mut pages, 0) };
+    status == 0 && pages[0] * rustix::param::page_size() as u64 <= length - length / 4
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -85,5 +121,19 @@ mod tests {
             assert!(read_range(&file, 0..all.len() as u64).unwrap() == all);
         }
         assert!(DirectWriter::at(1).is_none());
+    }
+
+    #[test]
+    fn a_direct_read_has_exactly_the_bytes_asked_for_or_none() {
+        let file = tempfile::tempfile_in(env!("CARGO_MANIFEST_DIR")).unwrap();
+        let mut all = vec![0; 5 * SECTOR_BYTES + 7];
+        fastrand::Rng::with_seed(1).fill(&mut all);
+        file.write_all_at(&all, 0).unwrap();
+        assert!(!is_cold(&file, &(0..all.len() as u64)));
+        let Some(reader) = DirectReader::new(file) else { return };
+        for range in [0..1, SECTOR_BYTES..3 * SECTOR_BYTES, 2 * SECTOR_BYTES..all.len()] {
+            assert!(reader.read(&(range.start as u64..range.end as u64)).unwrap() == all[range]);
+        }
+        assert_eq!(reader.read(&(0..all.len() as u64 + 1)), None);
     }
 }

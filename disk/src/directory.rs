@@ -7,15 +7,24 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use dfs_protocol::{Context, Error, ErrorKind, Result};
+use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 
 /// A directory that this process alone uses, for as long as the value lives.
 #[derive(Debug)]
 pub struct DataDir {
     path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl DataDir {
+    /// Tells ext4 that the subdirectories are unrelated, so that each gets inodes from another part
+    /// of the disk. Where many were lately freed, finding one can take longer than a sync.
+    pub fn spread_subdirectories(&self) {
+        if let Ok(flags) = ioctl_getflags(&self.lock) {
+            ioctl_setflags(&self.lock, flags | IFlags::TOPDIR).ok();
+        }
+    }
+
     /// Creates the directory if need be, locks it, and closes it to other OS users.
     pub fn lock(path: &Path) -> Result<Self> {
         let unusable = |error: Error| {
@@ -40,7 +49,7 @@ impl DataDir {
         }
         // A mounted volume may belong to someone else; what is inside is private all the same.
         lock.set_permissions(fs::Permissions::from_mode(0o700)).ok();
-        Ok(Self { path: std::path::absolute(path).about(path.display())?, _lock: lock })
+        Ok(Self { path: std::path::absolute(path).about(path.display())?, lock })
     }
 
     /// The absolute path.

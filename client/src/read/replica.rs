@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use dfs_disk::DirectReader;
 use dfs_protocol::checksum::{self, CHUNK_BYTES, SUM_BYTES, Sum};
 use dfs_protocol::wire::block_request::Action;
 use dfs_protocol::wire::{
@@ -19,6 +21,10 @@ use crate::client::joined;
 
 /// Up to here, handing a read to another thread or connection costs more than it gains.
 const SMALL_BYTES: u64 = 64 << 10;
+/// Shorter reads do better with the kernel reading ahead, and so go through the page cache.
+const LEAST_DIRECT_BYTES: u64 = 512 << 10;
+/// A shorter block is not worth asking for a second descriptor.
+const LEAST_DIRECT_BLOCK_BYTES: u64 = 4 << 20;
 
 /// What a block's replicas are judged by.
 pub(super) struct Expected {
@@ -45,6 +51,10 @@ pub(super) struct Replica {
     expected: Arc<Expected>,
     /// Set by the first read, to `None` if the short circuit is not to be had.
     file: OnceCell<Option<Arc<File>>>,
+    /// Set by the first large read, to `None` unless the node says to go round the page cache.
+    direct: OnceCell<Option<Arc<DirectReader>>>,
+    /// What large reads have asked for so far.
+    large_bytes: AtomicU64,
     /// Keeps concurrent reads from each fetching the hashes. It is per replica so that a silent
     /// node holds up no other.
     fetching_sums: tokio::sync::Mutex<()>,
@@ -52,7 +62,8 @@ pub(super) struct Replica {
 
 impl Replica {
     pub fn new(node: NodeAddress, expected: Arc<Expected>) -> Self {
-        Self { node, expected, file: OnceCell::new(), fetching_sums: tokio::sync::Mutex::default() }
+        let (file, direct, large_bytes, fetching_sums) = Default::default();
+        Self { node, expected, file, direct, large_bytes, fetching_sums }
     }
 
     pub fn id(&self) -> NodeId {
@@ -63,7 +74,9 @@ impl Replica {
     pub async fn read(&self, client: &Client, range: Range<u64>) -> Result<Vec<Bytes>> {
         let file = self
             .file
-            .get_or_init(|| async { self.open_local(client, None).await.map(Arc::new) })
+            .get_or_init(|| async {
+                self.open_local(client, LocalRead::default()).await.map(Arc::new)
+            })
             .await;
         let length = range.end - range.start;
         let needs_sums = length < self.expected.content.length;
@@ -81,13 +94,32 @@ impl Replica {
             let pieces = vec![bytes];
             expected.verify(offset, &pieces).map(|()| pieces)
         };
-        match (length <= SMALL_BYTES).then(|| dfs_disk::read_if_cached(&file, &range)).flatten() {
-            Some(bytes) => verified(bytes),
-            None => joined(
-                tokio::task::spawn_blocking(move || verified(dfs_disk::read_range(&file, range)?))
-                    .await,
-            ),
+        let cached = (length <= SMALL_BYTES).then(|| dfs_disk::read_if_cached(&file, &range));
+        if let Some(bytes) = cached.flatten() {
+            return verified(bytes);
         }
+        let direct = self.direct_reader(client, length).await;
+        let read = move || match direct.and_then(|direct| direct.read(&range)) {
+            Some(bytes) => verified(bytes),
+            None => verified(dfs_disk::read_range(&file, range)?),
+        };
+        joined(tokio::task::spawn_blocking(read).await)
+    }
+
+    /// For the first pass over a block that is not in the page cache.
+    async fn direct_reader(&self, client: &Client, length: u64) -> Option<Arc<DirectReader>> {
+        let block_length = self.expected.content.length;
+        if length < LEAST_DIRECT_BYTES
+            || block_length < LEAST_DIRECT_BLOCK_BYTES
+            || self.large_bytes.fetch_add(length, Relaxed) >= block_length
+        {
+            return None;
+        }
+        let open = || async {
+            let wish = LocalRead { direct: true, ..LocalRead::default() };
+            DirectReader::new(self.open_local(client, wish).await?).map(Arc::new)
+        };
+        self.direct.get_or_init(open).await.clone()
     }
 
     async fn fetch_sums(&self, client: &Client) -> Result<()> {
@@ -101,7 +133,8 @@ impl Replica {
         }
         let request = ReadSums { length: content.length, hash_offset: content.hash_offset };
         let length = (checksum::chunk_count(content.length) * SUM_BYTES) as u64;
-        let table = match self.open_local(client, Some(request)).await {
+        let wish = LocalRead { sums: Some(request), ..LocalRead::default() };
+        let table = match self.open_local(client, wish).await {
             Some(in_memory) => dfs_disk::read_range(&in_memory, 0..length)?,
             None => pieces::join(self.fetch(client, Action::Sums(request), length).await?),
         };
@@ -114,14 +147,14 @@ impl Replica {
     }
 
     /// Any failure is left for QUIC to meet again and explain.
-    async fn open_local(&self, client: &Client, sums: Option<ReadSums>) -> Option<File> {
+    async fn open_local(&self, client: &Client, wish: LocalRead) -> Option<File> {
         let datanodes = &client.shared.datanodes;
         if !(client.defaults.short_circuit && datanodes.is_local(self.id())) {
             return None;
         }
-        let request =
+        let LocalRead { claims, proof, .. } =
             LocalRead::new(&self.expected.ticket, rustix::process::geteuid().as_raw()).ok()?;
-        datanodes.local_file(self.id(), LocalRead { sums, ..request }).await.ok()
+        datanodes.local_file(self.id(), LocalRead { claims, proof, ..wish }).await.ok()
     }
 
     async fn fetch(&self, client: &Client, action: Action, length: u64) -> Result<Vec<Bytes>> {

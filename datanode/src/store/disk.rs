@@ -52,6 +52,7 @@ impl Disk {
         let dir = DataDir::lock(path)?;
         if must_stamp {
             owner.stamp(path)?;
+            dir.spread_subdirectories();
         }
         for leftover in entries(&path.join(incoming::DIRECTORY))? {
             fs::remove_file(leftover.path()).ok();
