@@ -10,7 +10,7 @@ use dfs_protocol::wire::block_request::Action;
 use dfs_protocol::wire::claims::Grant;
 use dfs_protocol::wire::{Ack, BlockRequest, WriteBlock, WriteGrant};
 use dfs_protocol::{Error, ErrorKind, Generation, Result, pieces};
-use dfs_transport::quic::{Receiver, Sender, Service, Stream};
+use dfs_transport::quic::{Fault, Receiver, Sender, Service, Stream};
 use futures_util::TryFutureExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -23,9 +23,6 @@ use crate::{Node, blocking};
 const WAITING_PACKETS: usize = 4;
 /// Readers try a chain's first node first, so the others keep little in their page caches.
 const CACHED_DOWNSTREAM_BYTES: u64 = 1 << 20;
-
-/// A failure, and the node whose fault it is.
-type Fault = (u64, Error);
 
 enum Sync {
     Pending(PendingSync),
@@ -138,10 +135,7 @@ impl Link<'_> {
                 downstream: rest.to_vec(),
                 cached_length: self.write.cached_length.min(CACHED_DOWNSTREAM_BYTES),
             };
-            stream
-                .sender
-                .message(&BlockRequest { ticket, action: Some(Action::Write(write)) })
-                .await?;
+            stream.sender.stage(&BlockRequest { ticket, action: Some(Action::Write(write)) });
             Ok(Some((stream.sender, (next.id, stream.receiver))))
         };
         open.await.map_err(|error| (next.id, error))
@@ -164,7 +158,7 @@ impl Link<'_> {
             // If sending fails, so does reading the ack, which may also say whose fault it is.
             sender.message_and_bytes(&forwarded.packet, &forwarded.data).await.ok();
             sender.finish();
-            read_ack(next, &mut receiver).await
+            receiver.ack(next).await
         };
         let disk = store.choose_disk(synced).map_err(|error| self.own(error))?;
         let chosen = Ok(disk.clone());
@@ -239,7 +233,7 @@ impl Link<'_> {
         loop {
             let mut synced_downstream = u64::MAX;
             if let Some((next, receiver)) = &mut downstream {
-                synced_downstream = read_ack(*next, receiver).await?;
+                synced_downstream = receiver.ack(*next).await?;
             }
             // If the other stages end early, it is with a fault of their own.
             let Some((synced, is_last)) = unacked.recv().await else { return pending().await };
@@ -250,12 +244,6 @@ impl Link<'_> {
             }
         }
     }
-}
-
-/// How much the chain from node `next` on has synced.
-async fn read_ack(next: u64, downstream: &mut Receiver) -> Result<u64, Fault> {
-    let ack: Ack = downstream.message().await.map_err(|error| (next, error))?;
-    ack.failure.map_or(Ok(ack.synced), |failure| Err((ack.failed_node, failure.into())))
 }
 
 async fn forward_packets(

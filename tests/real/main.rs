@@ -28,6 +28,7 @@ mod sandbox;
 mod scheduling;
 mod shares;
 mod shell;
+mod shortcuts;
 mod slots;
 mod streaming;
 mod watching;

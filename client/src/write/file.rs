@@ -10,7 +10,8 @@ use dfs_protocol::{Error, Result};
 use tokio::sync::Semaphore;
 
 use super::PACKET_BYTES;
-use super::block::{BlockWriter, Piece, Then};
+use super::block::BlockWriter;
+use super::cutter::{Piece, Then};
 use super::lease::Lease;
 
 /// Full blocks that may still be syncing while the next is written.

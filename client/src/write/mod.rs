@@ -1,10 +1,12 @@
 //! Writing. [`FileWriter`] gathers bytes into packets; `file` deals them out to blocks and
-//! publishes; each `block` streams down its chain of datanodes in a task of its own.
+//! publishes; each `block` streams down its `chain` of datanodes in a task of its own.
 //!
 //! Bytes are kept until every node in the chain has synced them, so a failed chain is reopened on
 //! its survivors with nothing lost. Readers see nothing until a publish.
 
 mod block;
+mod chain;
+mod cutter;
 mod file;
 mod lease;
 mod writer;
@@ -145,6 +147,10 @@ impl CreateOptions<'_> {
     /// Writes the whole file and closes it.
     pub async fn write(self, contents: impl Into<Bytes>) -> Result<()> {
         let contents = contents.into();
+        if contents.is_empty() {
+            let request = wire::Create { close: true, ..checked(self.request)? };
+            return self.client.call(request).await.map(drop);
+        }
         let mut writer = self.length_hint(contents.len() as u64).await?;
         writer.write_bytes(contents).await?;
         writer.close().await
@@ -156,13 +162,17 @@ impl<'a> IntoFuture for CreateOptions<'a> {
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { client, mut request } = self;
         Box::pin(async move {
-            let path = normal(&request.path)?;
-            check_block_size(request.block_size).map_err(|cause| Error::invalid(&path, cause))?;
-            request.path.clone_from(&path);
+            let (client, request) = (self.client, checked(self.request)?);
+            let path = request.path.clone();
             let (lease, writer) = Lease::take(client, path, request, |writer| Some(writer)).await?;
             Ok(FileWriter::new(OpenFile::new(lease, 0, writer)))
         })
     }
+}
+
+fn checked(request: wire::Create) -> Result<wire::Create> {
+    let path = normal(&request.path)?;
+    check_block_size(request.block_size).map_err(|cause| Error::invalid(&path, cause))?;
+    Ok(wire::Create { path, ..request })
 }

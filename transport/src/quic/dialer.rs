@@ -80,6 +80,13 @@ impl Dialer {
         Box::pin(self.open_on(0, node, service))
     }
 
+    /// Whether [`open`](Self::open) would need no handshake.
+    pub fn is_connected(&self, node: &NodeAddress) -> bool {
+        let (connections, own) = (self.connections.lock(), self.trust.credentials.as_ref());
+        let kept = connections.get(&Slot { node: NodeId(node.id), lane: 0, rank: 0 });
+        kept.is_some_and(|kept| kept.connection().is_some() && kept.is_fit(node, own))
+    }
+
     /// A stream for a large transfer.
     pub fn open_bulk<'a>(
         &'a self,

@@ -17,7 +17,7 @@ pub(crate) use dialer::resolve;
 pub use listener::{Incoming, Listener};
 pub use paths::{Packets, Paths, PathsReport};
 pub use socket::buffer_limits;
-pub use stream::{Receiver, Sender, Stream};
+pub use stream::{Fault, Receiver, Sender, Stream};
 pub(crate) use tuning::any_address_for;
 
 /// The same in every release, so that a handshake gets as far as comparing versions.

@@ -6,10 +6,15 @@ use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use quinn::udp::{RecvMeta, Transmit};
-use quinn::{AsyncUdpSocket, Endpoint, EndpointConfig, Runtime, TokioRuntime, UdpPoller};
+use quinn::{
+    AsyncTimer, AsyncUdpSocket, Endpoint, EndpointConfig, Runtime, TokioRuntime, UdpPoller,
+};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with, sockopt};
+
+use crate::calm::calmly;
 
 /// The most that the kernel takes in one send.
 const SEND_BYTES: usize = 65_507;
@@ -34,7 +39,7 @@ pub(super) fn endpoint(
     let socket =
         Arc::new(LargePackets { inner: TokioRuntime.wrap_udp_socket(socket)?, largest_packet });
     let endpoint =
-        Endpoint::new_with_abstract_socket(config, server, socket, Arc::new(TokioRuntime))?;
+        Endpoint::new_with_abstract_socket(config, server, socket, Arc::new(CalmRuntime))?;
     Ok((endpoint, largest_packet as u16))
 }
 
@@ -50,6 +55,24 @@ pub fn buffer_limits() -> io::Result<(usize, usize)> {
     // It reports twice what it granted, to cover its own bookkeeping.
     let receive = sockopt::socket_recv_buffer_size(&socket)? / 2;
     Ok((receive, sockopt::socket_send_buffer_size(&socket)? / 2))
+}
+
+/// After large packets, quinn's drivers ask to yield at every packet, even if no other is waiting.
+#[derive(Debug)]
+struct CalmRuntime;
+
+impl Runtime for CalmRuntime {
+    fn spawn(&self, driver: Pin<Box<dyn Future<Output = ()> + Send>>) {
+        tokio::spawn(calmly(driver, 2));
+    }
+
+    fn new_timer(&self, deadline: Instant) -> Pin<Box<dyn AsyncTimer>> {
+        TokioRuntime.new_timer(deadline)
+    }
+
+    fn wrap_udp_socket(&self, socket: UdpSocket) -> io::Result<Arc<dyn AsyncUdpSocket>> {
+        TokioRuntime.wrap_udp_socket(socket)
+    }
 }
 
 #[derive(Debug)]

@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use bytes::{BufMut, Bytes, BytesMut};
-use dfs_protocol::wire::Answer;
+use dfs_protocol::wire::{Ack, Answer};
 use dfs_protocol::{Error, Result, limits, pieces};
+use futures_util::FutureExt;
 use prost::Message;
 
 use super::visitor::Visitor;
@@ -13,19 +14,23 @@ use super::visitor::Visitor;
 /// What a stranger is charged for each piece that it sends, besides its bytes.
 const PIECE_BYTES: usize = 128;
 
+/// A failed write, and the node whose fault it is.
+pub type Fault = (u64, Error);
+
 pub struct Stream {
     pub sender: Sender,
     pub receiver: Receiver,
 }
 
 impl Stream {
-    /// `opening` goes out ahead of the first message.
+    /// `opening` goes out with the first message.
     pub(super) fn new(
         (send, recv): (quinn::SendStream, quinn::RecvStream),
         opening: Option<u8>,
     ) -> Self {
         let receiver = Receiver { inner: recv, visitor: None };
-        Self { sender: Sender { inner: send, opening, finished: false }, receiver }
+        let staged = opening.into_iter().collect();
+        Self { sender: Sender { inner: send, staged, finished: false }, receiver }
     }
 
     pub(super) fn accepted(
@@ -49,11 +54,20 @@ impl Stream {
 /// never looks complete. No method is cancel safe.
 pub struct Sender {
     inner: quinn::SendStream,
-    opening: Option<u8>,
+    /// Goes out with the next message.
+    staged: BytesMut,
     finished: bool,
 }
 
 impl Sender {
+    /// Holds a message back until the next one is sent, so that the two share a packet.
+    pub fn stage(&mut self, message: &impl Message) {
+        let length = message.encoded_len();
+        self.staged.reserve(4 + length);
+        self.staged.put_u32_le(length as u32);
+        message.encode_raw(&mut self.staged);
+    }
+
     pub async fn message(&mut self, message: &impl Message) -> Result<()> {
         self.message_and_bytes(message, &[]).await
     }
@@ -64,13 +78,9 @@ impl Sender {
         message: &impl Message,
         pieces: &[Bytes],
     ) -> Result<()> {
-        let length = message.encoded_len();
-        let mut frame = BytesMut::with_capacity(5 + length);
-        frame.extend(self.opening.take());
-        frame.put_u32_le(length as u32);
-        message.encode_raw(&mut frame);
-        let mut all: Vec<_> =
-            std::iter::once(frame.freeze()).chain(pieces.iter().cloned()).collect();
+        self.stage(message);
+        let frames = std::mem::take(&mut self.staged).freeze();
+        let mut all: Vec<_> = std::iter::once(frames).chain(pieces.iter().cloned()).collect();
         self.inner.write_all_chunks(&mut all).await.map_err(broken)
     }
 
@@ -134,6 +144,12 @@ impl Receiver {
         self.message::<Answer>().await?.decode_reply()
     }
 
+    /// How much of a block has been synced by the chain that starts at `peer`.
+    pub async fn ack(&mut self, peer: u64) -> Result<u64, Fault> {
+        let ack: Ack = self.message().await.map_err(|error| (peer, error))?;
+        ack.failure.map_or(Ok(ack.synced), |failure| Err((ack.failed_node, failure.into())))
+    }
+
     /// The next bytes, up to `limit`, without a copy.
     pub async fn piece(&mut self, limit: usize) -> Result<Bytes> {
         let piece = self.inner.read_chunk(limit, true).await.map_err(broken)?;
@@ -173,6 +189,13 @@ impl Receiver {
             None => Ok(()),
             Some(_) => Err(Error::corrupt("", "the peer sent more than expected")),
         }
+    }
+}
+
+impl Drop for Receiver {
+    /// Unless it has read the finish, quinn sends a packet to stop the stream.
+    fn drop(&mut self) {
+        self.inner.read_chunk(1, true).now_or_never();
     }
 }
 

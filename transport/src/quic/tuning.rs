@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use quinn::congestion::CubicConfig;
-use quinn::{MtuDiscoveryConfig, TransportConfig, VarInt};
+use quinn::{AckFrequencyConfig, MtuDiscoveryConfig, TransportConfig, VarInt};
 use rustix::net::sockopt;
 
 use super::congestion::TolerantCubic;
@@ -18,6 +18,10 @@ const STREAM_WINDOW_BYTES: u32 = 2 << 20;
 /// Bounds memory, yet is so far above a stream's window that stalled streams do not stall the rest.
 const CONNECTION_WINDOW_BYTES: u32 = 512 << 20;
 const SEND_WINDOW_BYTES: u64 = 4 << 20;
+/// How many packets may wait for an acknowledgement, and how long. Those of a small exchange then
+/// ride on its reply. More would stall a sender whose window has shrunk.
+const UNACKNOWLEDGED_PACKETS: u32 = 4;
+const ACK_DELAY: Duration = Duration::from_millis(2);
 const STRANGER_STREAMS: u32 = 128;
 const STRANGER_WINDOW_BYTES: u32 = 64 << 10;
 
@@ -41,7 +45,10 @@ pub(super) fn for_peer(peer: SocketAddr, largest_packet: u16) -> TransportConfig
     let mut config = TransportConfig::default();
     let mut congestion = CubicConfig::default();
     congestion.initial_window(32 * u64::from(packet));
+    let mut acks = AckFrequencyConfig::default();
+    acks.ack_eliciting_threshold(UNACKNOWLEDGED_PACKETS.into()).max_ack_delay(Some(ACK_DELAY));
     config
+        .ack_frequency_config(Some(acks))
         .max_concurrent_bidi_streams(STREAMS.into())
         .max_concurrent_uni_streams(0u32.into())
         .datagram_receive_buffer_size(None)
