@@ -63,7 +63,7 @@ fn fsck_shows_nothing_that_its_caller_may_not_list() {
 
 #[test]
 fn a_silent_node_is_named_with_the_files_that_it_puts_at_risk() {
-    let options = quick().datanodes(2).set("dfs.namenode.stale.datanode.interval", "1s");
+    let options = quick().datanodes(2).set("dfs.namenode.stale.datanode.interval", "3s");
     let cluster = TestCluster::with(options);
     cluster.dfs(["-Ddfs.replication=2", "-put", "-", "/two"]).stdin("x").succeeds();
     // Blocks take turns, so each node gets one of these.

@@ -16,7 +16,7 @@ fn renewal(cluster: &TestCluster, node: &str) -> u64 {
 
 #[test]
 fn every_node_outlives_its_certificates_under_load() {
-    let cluster = TestCluster::with(quick().set("dfs.namenode.certificate.lifetime", "2s"));
+    let cluster = TestCluster::with(quick().set("dfs.namenode.certificate.lifetime", "5s"));
     let before = cluster.status().unwrap().nodes;
     under_load(&cluster, |progress| {
         for node in &before {

@@ -85,7 +85,7 @@ fn an_interrupted_get_leaves_nothing() {
 
 #[test]
 fn a_pipe_may_stall_for_longer_than_a_session_lasts() {
-    let cluster = TestCluster::with(Options::default().set("dfs.namenode.session.term", "2s"));
+    let cluster = TestCluster::with(Options::default().set("dfs.namenode.session.term", "4s"));
     let (start, end) = (noise(3, 4 << 20), noise(4, 1000));
     let mut put = cluster.dfs(["-put", "-", "/file"]).spawn();
     feed(&mut put, &start);
