@@ -159,7 +159,8 @@ impl<'a> Line<'a> {
                 line.inode = Some(*inode)
             }
             (O::Create(_) | O::Append(_), Ok(reply)) => {
-                line.inode = wire::Writer::decode(reply.clone()).ok().map(|it| it.inode)
+                line.inode = wire::Writer::decode(reply.clone()).ok().map(|it| it.inode);
+                line.detail = detail(operation);
             }
             (O::CreateToken(_) | O::CreateDelegation(_) | O::DrawToken(_), Ok(reply)) => {
                 let info = wire::NewToken::decode(reply.clone()).ok().and_then(|it| it.info);
@@ -218,6 +219,7 @@ fn detail(operation: &Operation) -> Option<String> {
             given(&[it.names.map(|it| limit("names", it)), it.space.map(|it| limit("space", it))])
         }
         Operation::EditAcl(it) => format!("{} {}", it.edit().as_str_name(), listed(&it.entries)),
+        Operation::Create(it) if it.close => "closed".into(),
         Operation::SetGroups(it) => it.groups.join(","),
         Operation::SetXattr(it) => it.xattr.as_ref()?.name.clone(),
         Operation::RemoveXattr(it) => it.name.clone(),

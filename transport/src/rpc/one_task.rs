@@ -44,11 +44,15 @@ impl OneTask {
     pub async fn run<T>(mut self, main: impl Future<Output = T>) -> T {
         let (mut main, mut parts) = (pin!(main), FuturesUnordered::new());
         let all = poll_fn(|context| {
+            // First, so that busy parts cannot use up the task's budget before it.
+            if let Poll::Ready(outcome) = main.as_mut().poll(context) {
+                return Poll::Ready(outcome);
+            }
             while let Poll::Ready(Some(part)) = self.0.poll_recv(context) {
                 parts.push(part);
             }
             while let Poll::Ready(Some(())) = parts.poll_next_unpin(context) {}
-            main.as_mut().poll(context)
+            Poll::Pending
         });
         calmly(all, MOST_POLLS).await
     }
