@@ -8,7 +8,7 @@ from ..meter import Meter
 from ..processes import BenchError, Command, curl, output
 from ..suite import BEST, SHELL, Row, Suite, spaced
 from ..systems.cluster import HadoopCompatible
-from ..systems.dfs import OVER_QUIC
+from ..systems.dfs import OVER_QUIC, Dfs
 from ..trial import SMOKE_BYTES, Trial
 
 SIZES = {"1GB": 10**9, "100MB": 10**8, "10MB": 10**7}
@@ -37,16 +37,16 @@ def check_stored(cluster: HadoopCompatible, name: str, source: Path) -> None:
     output(["sh", "-c", '"$@" | cmp - "$0"', source, *fetch])
 
 
-def ask_for_status(trial: Trial, cluster: HadoopCompatible, connections: int, seconds: int) -> None:
-    request, meter = cluster.webhdfs("/10MB", "GETFILESTATUS"), Meter()
+def repeat(trial: Trial, figure: str, request: list[str], connections: int) -> None:
+    meter = Meter()
     try:
-        report = output(["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", *request])
+        report = output(["wrk", "-t1", f"-c{connections}", "-d1s", *request])
     finally:
         cost = meter.stop()
     rate = re.search(r"Requests/sec:\s+(\S+)", report)
     if not rate or not float(rate[1]) or "Non-2xx" in report:
         raise BenchError(f"wrk saw failures:\n{report}")
-    trial.record(f"status_c{connections}", "ops/s", float(rate[1]), cost)
+    trial.record(f"{figure}_c{connections}", "ops/s", float(rate[1]), cost)
 
 
 def http(trial: Trial) -> None:
@@ -57,9 +57,15 @@ def http(trial: Trial) -> None:
             for _ in trial.rounds(1 + is_short, trial.samples() + 2 * is_short):
                 transfer(trial, cluster, name, source, copies=3)
             check_stored(cluster, name, source)
+        status = cluster.webhdfs("/10MB", "GETFILESTATUS")
         for _ in trial.rounds(warm_ups=1 if trial.system == "dfs" else 8):
-            ask_for_status(trial, cluster, 32, 1)
-            ask_for_status(trial, cluster, 1 if trial.is_warm else 32, 1)
+            repeat(trial, "status", status, 32)
+            repeat(trial, "status", status, 1 if trial.is_warm else 32)
+        if isinstance(cluster, Dfs):
+            for _ in trial.rounds(warm_ups=0):
+                repeat(trial, "health", [cluster.health_url], 32)
+                repeat(trial, "health", [cluster.health_url], 1)
+                trial.time("health_curl", curl(cluster.health_url))
 
 
 HTTP = Suite(
@@ -79,6 +85,9 @@ HTTP = Suite(
         ),
         Row("`GETFILESTATUS`, 32 connections", "status_c32", {BEST: 5}),
         Row("`GETFILESTATUS`, 1 connection", "status_c1", {BEST: 5}),
+        Row("`/healthz`, which does no work, 32 connections", "health_c32"),
+        Row("`/healthz`, 1 connection", "health_c1"),
+        Row("`/healthz`, a whole `curl`", "health_curl"),
     ],
     programs=["wrk"],
 )

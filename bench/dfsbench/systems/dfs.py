@@ -59,6 +59,11 @@ class Dfs(HadoopCompatible):
         url, token = self._gateway
         return ["-H", f"Authorization: Bearer {token}", f"{url}/webhdfs/v1{path}?op={operation}"]
 
+    @property
+    def health_url(self) -> str:
+        """What the gateway answers without asking any other node."""
+        return f"{self._gateway[0]}/healthz"
+
     def under_replicated_blocks(self) -> int:
         return int(self.ask("admin", "report")["under_replicated_blocks"])
 

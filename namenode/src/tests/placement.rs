@@ -256,7 +256,8 @@ async fn maintenance_moves_only_the_only_copies_until_it_ends() {
 
 #[tokio::test]
 async fn an_empty_node_is_filled_to_within_the_threshold_without_losing_a_rack() {
-    let mut fleet = Fleet::with(&["a", "b"], &[]).await;
+    // One block at a time, so that the giver is seen to go on below the mean.
+    let mut fleet = Fleet::with(&["a", "b"], &["dfs.namenode.balance.bytes.per.second=6m"]).await;
     fleet.write("/f", 2, 60).await;
     fleet.add("a").await;
     let slack = (CAPACITY / BLOCK / 10) as usize + 1;

@@ -42,11 +42,11 @@ impl Levels {
         self.emptiest_first.insert((level.to_bits(), id));
     }
 
-    /// Those that are fuller than the mean, and than some node by more than the threshold.
+    /// Those that are fuller than some node by more than the threshold. Even one below the mean may
+    /// have to give, if racks keep the fullest from doing so.
     fn too_full(&self, threshold: f64) -> BTreeSet<NodeId> {
-        let mean = self.by_node.values().sum::<f64>() / self.by_node.len() as f64;
         let lowest = self.by_node.values().copied().fold(1.0, f64::min);
-        let fuller = self.by_node.iter().filter(|(_, it)| **it > mean.max(lowest + threshold));
+        let fuller = self.by_node.iter().filter(|(_, it)| **it > lowest + threshold);
         fuller.map(|(id, _)| *id).collect()
     }
 
