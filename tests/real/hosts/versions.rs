@@ -9,7 +9,7 @@ use dfs_transport::{NamenodeLink, Trust};
 use serde_json::Value;
 
 use super::logged;
-use crate::harness::{Options, TestCluster, eventually, shared};
+use crate::harness::{Options, TestCluster, eventually, eventually_async, shared};
 
 async fn ask_namenode(cluster: &TestCluster, trust: &Trust) -> dfs_protocol::Result<()> {
     let link = NamenodeLink::new(&cluster.config().namenodes, trust, Duration::ZERO)?;
@@ -39,8 +39,12 @@ async fn another_series_is_refused_with_both_versions_on_both_sides() {
             refusal.kind() == ErrorKind::Unsupported && refusal.cause().contains(&both),
             "{refusal}"
         );
-        let refusal = ask_datanode(&cluster.client(), &of("99.0.0")).await.unwrap_err();
-        assert!(refusal.cause().contains(&both), "{refusal}");
+        // A caller that stalls until the datanode has forgotten the connection is only reset.
+        eventually_async("the datanode gives its reason", async || {
+            let refusal = ask_datanode(&cluster.client(), &of("99.0.0")).await.unwrap_err();
+            refusal.cause().contains(&both)
+        })
+        .await;
     }
     for node in ["namenode-1", "datanode-1"] {
         assert!(logged(cluster, node, &both) < 3);
