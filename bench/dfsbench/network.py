@@ -95,7 +95,9 @@ class Network:
             servers.spawn("iperf3", [*self.hosts[0].enter, "iperf3", "--server", "--forceflush"])
             servers.wait_until("iperf3", lambda: "listening" in servers.log("iperf3"))
             options = ["--reverse", "--json", "--omit=1", f"--time={seconds}"]
-            report = json.loads(output(["iperf3", "--client", self.hosts[0].address, *options]))
+            # It can hang on a delayed link.
+            client = ["timeout", str(seconds + 15), "iperf3", "--client", self.hosts[0].address]
+            report = json.loads(output([*client, *options]))
         return float(report["end"]["sum_received"]["bits_per_second"]) / 8 / 2**20
 
     def round_trip_ms(self) -> float:
