@@ -144,7 +144,11 @@ pub async fn list_files(
             return Err(Error::invalid(input, "jobs skip names that start with _ or a dot"));
         }
         for found in matches {
-            if found.is_directory { directories.push(found) } else { files.push(found) }
+            if found.is_directory {
+                directories.push(found);
+            } else {
+                add_file(&mut files, found, input)?;
+            }
         }
     }
     directories.reverse();
@@ -153,7 +157,7 @@ pub async fn list_files(
         while let Some(entry) = entries.try_next().await? {
             match (is_visible(&entry), entry.is_directory) {
                 (false, _) => {}
-                (true, false) => files.push(entry),
+                (true, false) => add_file(&mut files, entry, directory.path.as_str())?,
                 (true, true) if settings.get(&settings::INPUT_RECURSIVE) => directories.push(entry),
                 (true, true) => {
                     let cause = format!(
@@ -163,13 +167,19 @@ pub async fn list_files(
                     return Err(Error::new(ErrorKind::IsADirectory, entry.path, cause));
                 }
             }
-            if files.len() > MOST_FILES {
-                let cause = format!("a job reads at most {MOST_FILES} files");
-                return Err(Error::new(ErrorKind::LimitExceeded, directory.path, cause));
-            }
         }
     }
     Ok(files)
+}
+
+/// `source` is the pattern or the directory that gave the file.
+fn add_file<T>(files: &mut Vec<T>, file: T, source: &str) -> Result<()> {
+    if files.len() >= MOST_FILES {
+        let cause = format!("a job reads at most {MOST_FILES} files");
+        return Err(Error::new(ErrorKind::LimitExceeded, source, cause));
+    }
+    files.push(file);
+    Ok(())
 }
 
 struct Input {
@@ -234,5 +244,18 @@ impl Sink for Nowhere {
 
     fn close(self: Box<Self>) -> Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_past_the_limit_is_refused() {
+        let mut files = vec![0_u8; MOST_FILES - 1];
+        add_file(&mut files, 0, "/in/*").unwrap();
+        let error = add_file(&mut files, 0, "/in/*").unwrap_err();
+        assert_eq!((error.kind(), error.subject()), (ErrorKind::LimitExceeded, "/in/*"));
     }
 }
