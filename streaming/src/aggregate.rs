@@ -50,19 +50,17 @@ fn aggregate(
                 }
             }
         }
+        b"UniqValueCount" if role == Role::Combiner => return input.for_each_distinct(emit),
         b"UniqValueCount" => {
-            let counts = count(input, |value| Ok((value, 1)))?;
-            if role == Role::Combiner {
-                return counts.keys().try_for_each(|value| emit(value));
-            }
-            write!(text, "{}", counts.len())?;
+            let mut distinct = 0_u64;
+            input.for_each_distinct(&mut |_| {
+                distinct += 1;
+                Ok(())
+            })?;
+            write!(text, "{distinct}")?;
         }
         b"ValueHistogram" => {
-            let counts =
-                count(input, |value| match value.iter().rposition(|byte| *byte == b'\t') {
-                    Some(tab) => Ok((&value[..tab], number(&value[tab + 1..])?)),
-                    None => Ok((value, 1)),
-                })?;
+            let counts = count(input)?;
             if role == Role::Combiner {
                 let line =
                     |(value, count): (Vec<u8>, i64)| [value, format!("\t{count}").into()].concat();
@@ -80,13 +78,14 @@ fn aggregate(
     emit(text)
 }
 
-type Weigh = fn(&[u8]) -> Result<(&[u8], i64)>;
-
-/// How often each distinct value occurs in the current group.
-fn count(input: &mut Groups<'_>, weigh: Weigh) -> Result<BTreeMap<Vec<u8>, i64>> {
+/// How often each distinct value occurs in the current group. One may end in a tab and a count.
+fn count(input: &mut Groups<'_>) -> Result<BTreeMap<Vec<u8>, i64>> {
     let mut counts = BTreeMap::<Vec<u8>, i64>::new();
     while let Some(value) = input.next_value()? {
-        let (value, times) = weigh(value)?;
+        let (value, times) = match value.iter().rposition(|byte| *byte == b'\t') {
+            Some(tab) => (&value[..tab], number::<i64>(&value[tab + 1..])?),
+            None => (value, 1),
+        };
         match counts.get_mut(value) {
             Some(count) => *count = count.saturating_add(times),
             None => drop(counts.insert(value.into(), times)),

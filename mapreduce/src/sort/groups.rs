@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use dfs_protocol::wire::jobs::Segment;
 
 use super::buffer::Held;
+use super::distinct::Sieve;
 use super::heavy::Heaviest;
 use super::merge::Merge;
 use crate::keys::Keys;
@@ -145,6 +146,16 @@ impl<'a> Groups<'a> {
     #[inline]
     pub fn next_value(&mut self) -> Result<Option<&[u8]>> {
         Ok(self.cursor.next_record(&self.key)?.map(|(_, value)| value))
+    }
+
+    /// Calls `visit` once with each distinct value that is left in the current group, in no
+    /// particular order. It takes up to a third of the task's memory, and local disk beyond that.
+    pub fn for_each_distinct(&mut self, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut sieve = Sieve::new(self.cursor.context);
+        while let Some(value) = self.next_value()? {
+            sieve.add(value, visit)?;
+        }
+        sieve.finish(visit)
     }
 
     /// The next key and value, whatever their group.

@@ -6,6 +6,7 @@
 //! pass, and lets the buffer start small enough to stay in the processor's cache.
 
 mod buffer;
+mod distinct;
 mod groups;
 mod heavy;
 pub mod index;
