@@ -2,13 +2,13 @@
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, chown, fchown, symlink};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, chown, fchown, symlink};
 use std::path::{Path, PathBuf};
 
 use dfs_client::Config;
 use dfs_protocol::random_bytes;
 
-use super::{PRIVATE_DIR, Sandbox};
+use super::{PRIVATE_DIR, Sandbox, remove_all};
 
 impl Sandbox {
     /// Makes the directory that a task will own. Whatever a symbolic link in it leads to when the
@@ -33,14 +33,7 @@ impl Sandbox {
     /// Removes what [`make_dir`](Self::make_dir) made, if it is there, once its task has ended.
     pub fn remove_dir(&self, dir: &Path) -> io::Result<()> {
         let link = fs::read_link(dir).ok();
-        let real = link.as_deref().unwrap_or(dir);
-        match fs::remove_dir_all(real) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                unlock(real).and_then(|()| fs::remove_dir_all(real))?;
-            }
-            other => other?,
-        }
+        remove_all(link.as_deref().unwrap_or(dir))?;
         link.map_or(Ok(()), |_| fs::remove_file(dir))
     }
 
@@ -66,16 +59,4 @@ pub(super) fn find_open_dir(worker_dir: &Path) -> Option<PathBuf> {
     let found = ["/var/tmp", "/tmp"].into_iter().find(takes_links);
     fs::remove_file(trial).ok();
     found.map(Into::into)
-}
-
-/// Opens up the directories that a task has left without permissions.
-fn unlock(top: &Path) -> io::Result<()> {
-    let mut pending = vec![top.to_owned()];
-    while let Some(dir) = pending.pop() {
-        fs::set_permissions(&dir, fs::Permissions::from_mode(0o700))?;
-        let entries = fs::read_dir(dir)?.flatten();
-        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        pending.extend(inner.map(|entry| entry.path()));
-    }
-    Ok(())
 }

@@ -8,6 +8,7 @@
 mod allow_list;
 mod directory;
 mod launcher;
+mod removal;
 mod supervisor;
 mod tools;
 mod view;
@@ -29,6 +30,8 @@ use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetA
 use prost::Message;
 use rustix::process::{geteuid, getpid};
 use rustix::thread::{CapabilitySet, capabilities};
+
+pub(crate) use self::removal::remove_all;
 
 /// The hidden first arguments.
 const LAUNCH: &str = "__launch-task";

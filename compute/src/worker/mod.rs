@@ -19,10 +19,10 @@ mod tree;
 mod waits;
 mod watched;
 
+use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{fs, io};
 
 use dfs_client::Client;
 use dfs_monitor::{Attached, Kind, Monitor};
@@ -44,7 +44,7 @@ use self::records::Records;
 use self::slot::Slots;
 use self::watched::{Ended, Watched};
 use crate::coordinator::Candidate;
-use crate::sandbox::{OWN_BINARY, Sandbox};
+use crate::sandbox::{OWN_BINARY, Sandbox, remove_all};
 
 pub struct WorkerOptions {
     /// For scratch files, directly inside the datanode's directory, which tasks may not read.
@@ -209,15 +209,7 @@ async fn blocking<T: Send + 'static>(
 
 /// Removes a file or a directory, if it is there.
 async fn remove_tree(path: PathBuf) {
-    let remove = move || {
-        let removed = match fs::remove_dir_all(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            Err(error) if error.kind() == io::ErrorKind::NotADirectory => fs::remove_file(&path),
-            other => other,
-        };
-        removed.about(path.display())
-    };
-    blocking(remove)
+    blocking(move || remove_all(&path).about(path.display()))
         .await
         .unwrap_or_else(|error| tracing::warn!(%error, "cannot remove scratch files"));
 }
