@@ -114,6 +114,8 @@ impl Scheduler {
         );
         let free =
             fit.nearest(task, NODES_TRIED).find(|node| fit.suits(task, node)).map(|node| node.id);
+        // A reducer that started over while maps run would hold a slot that they may need.
+        let free = free.filter(|_| want.phase() == active.phase());
         if let (Want::Parked(attempt, _), Some(node)) = (want, free) {
             if !self.is_overdue(active.wanting_since_ms) {
                 return None;

@@ -117,6 +117,23 @@ fn a_reducer_that_lacks_input_gives_its_slot_to_the_map() {
 }
 
 #[test]
+fn a_reducer_does_not_start_over_in_a_slot_that_a_map_may_need() {
+    let mut sim = cluster(1, 1);
+    let at_once = ["mapreduce.job.reduce.slowstart.completedmaps=0"];
+    let id = sim.job("ada", &at_once, anywhere(1), lasting(5000));
+    sim.step();
+    // As if it had fetched an earlier output of the map, which has since been lost.
+    let reducer = AttemptId { phase: Phase::Reduce.into(), ..AttemptId::default() };
+    sim.scheduler.hear(id, reducer, News::Shuffled(1), sim.now_ms);
+    sim.add_node(2, 1, 1);
+    sim.pass(2000);
+    assert_eq!(nodes_of(&sim.history(id, Phase::Reduce)), [1]);
+    sim.scheduler.lose_node(NodeId(1), sim.now_ms);
+    sim.finish(id);
+    assert_eq!(sim.verdict(id), Some(Verdict::Complete));
+}
+
+#[test]
 fn a_node_that_serves_no_output_loses_all_of_it_but_not_for_ever() {
     let mut sim = cluster(2, 2);
     let id = sim.job("ada", &[], vec![vec![1]; 6], |attempt, _| {
