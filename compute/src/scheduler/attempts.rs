@@ -199,8 +199,11 @@ impl Scheduler {
             News::Shuffled(_) | News::Stack(_) => {}
             News::Unreachable(bad) => {
                 let source = bad.attempt.unwrap_or_default();
+                if active.job.holder_of(source).is_none() {
+                    return;
+                }
                 let complaints = running.complaints.entry(source.task).or_default();
-                *complaints += u32::from(active.job.holder_of(source).is_some());
+                *complaints += 1;
                 if *complaints < FETCHES_OF_A_MAP {
                     return self.distrust(id, bad);
                 }

@@ -168,6 +168,17 @@ fn a_node_that_serves_no_output_loses_all_of_it_but_not_for_ever() {
 }
 
 #[test]
+fn a_complaint_about_no_output_of_the_job_is_not_kept() {
+    let mut sim = cluster(1, 1);
+    let id = sim.job("ada", &[], anywhere(1), lasting(1000));
+    sim.step();
+    let attempt = Some(AttemptId { task: 7, ..AttemptId::default() });
+    let news = News::Unreachable(BadSource { attempt, cause: String::new() });
+    sim.scheduler.hear(id, AttemptId::default(), news, sim.now_ms);
+    assert!(sim.scheduler.jobs[&id].running[&AttemptId::default()].complaints.is_empty());
+}
+
+#[test]
 fn a_restart_repeats_no_finished_task_whose_node_comes_back() {
     for (back, repeated) in [(3, 0), (2, 2)] {
         let mut sim = cluster(3, 1);
