@@ -125,3 +125,13 @@ fn what_is_too_large_cut_off_or_no_archive_is_refused() {
     site.refuses(b"", UNKNOWN);
     site.refuses(text.as_bytes(), UNKNOWN);
 }
+
+#[test]
+fn long_links_cannot_fill_the_workers_memory() {
+    let site = Site::new();
+    let limits = Limits { entries: 1_000_000, ..LIMITS };
+    let mut tree = Tree::create(&site.0.path().join("into"), limits).unwrap();
+    let target = PathBuf::from("x".repeat(4000));
+    let outcome = (0..20_000).try_for_each(|_| tree.add_symlink(Path::new("link"), &target));
+    assert!(outcome.unwrap_err().to_string().contains("directories and links"));
+}

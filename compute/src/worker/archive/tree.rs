@@ -17,12 +17,15 @@ use crate::worker::cache::SMALLEST_BYTES;
 
 const DEEPEST: usize = 200;
 const NAME_BYTES: usize = 4096;
+/// For the paths of all directories and symbolic links, which stay in memory until the end.
+const HELD_BYTES: usize = 64 << 20;
 
 pub struct Tree {
     root: PathBuf,
     limits: Limits,
     bytes: u64,
     entries: u64,
+    held_bytes: usize,
     directories: HashSet<PathBuf>,
     symlinks: BTreeMap<PathBuf, PathBuf>,
 }
@@ -31,7 +34,15 @@ impl Tree {
     pub fn create(root: &Path, limits: Limits) -> Result<Self> {
         make_directory(root)?;
         let (directories, symlinks) = ([PathBuf::new()].into(), BTreeMap::new());
-        Ok(Self { root: root.into(), limits, bytes: 0, entries: 0, directories, symlinks })
+        Ok(Self {
+            root: root.into(),
+            limits,
+            bytes: 0,
+            entries: 0,
+            held_bytes: 0,
+            directories,
+            symlinks,
+        })
     }
 
     pub fn bytes_left(&self) -> u64 {
@@ -80,6 +91,7 @@ impl Tree {
     pub fn add_symlink(&mut self, name: &Path, target: &Path) -> Result<()> {
         check_length(target)?;
         let name = self.clear(name)?;
+        self.hold(name.as_os_str().len() + target.as_os_str().len())?;
         self.symlinks.insert(name, target.into());
         Ok(())
     }
@@ -109,6 +121,16 @@ impl Tree {
         Ok(self.bytes + (self.entries + 1) * SMALLEST_BYTES / 2)
     }
 
+    fn hold(&mut self, bytes: usize) -> Result<()> {
+        self.held_bytes += bytes;
+        if self.held_bytes <= HELD_BYTES {
+            return Ok(());
+        }
+        let cause =
+            format!("the paths of the archive's directories and links exceed {HELD_BYTES} bytes");
+        Err(Error::new(ErrorKind::LimitExceeded, "", cause))
+    }
+
     /// Makes room for an entry, which replaces an earlier one of its name.
     fn clear(&mut self, name: &Path) -> Result<PathBuf> {
         let name = inside(name)?;
@@ -125,6 +147,7 @@ impl Tree {
         if !self.directories.contains(directory) {
             self.make_all(directory.parent().unwrap_or("".as_ref()))?;
             self.count_entry()?;
+            self.hold(directory.as_os_str().len())?;
             make_directory(&self.root.join(directory))?;
             self.directories.insert(directory.into());
         }
