@@ -9,7 +9,7 @@ use dfs_mapreduce::task::ARGUMENT;
 use dfs_protocol::wire::jobs::Assignment;
 use dfs_protocol::wire::jobs::job_spec::Program;
 use dfs_protocol::wire::side::SideFile;
-use dfs_protocol::{Context, Result, Settings, settings};
+use dfs_protocol::{Context, Error, Result, Settings, settings};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::cache::Held;
@@ -37,7 +37,7 @@ impl Shared {
         let wanted = spec.map_or(&[][..], |spec| &spec.side_files);
         let side_files = self.link_side_files(wanted, &assignment.token, dir).await?;
         let (program, runs_others) = match spec.and_then(|spec| spec.program.as_ref()) {
-            Some(Program::Binary(name)) => (format!("./{name}"), true),
+            Some(Program::Binary(name)) => (path_of_binary(name)?, true),
             Some(Program::BuiltIn(name)) => (OWN_BINARY.into(), name == STREAMING),
             None => (OWN_BINARY.into(), false),
         };
@@ -91,5 +91,24 @@ impl Shared {
             token: token.into(),
             settings,
         })
+    }
+}
+
+/// The sandbox lets a task read and run its program, so that must be in the task's directory.
+fn path_of_binary(name: &str) -> Result<String> {
+    if name.contains('/') {
+        return Err(Error::invalid(name, "a job's program is the name of one of its side files"));
+    }
+    Ok(format!("./{name}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_outside_the_tasks_directory_is_refused() {
+        assert_eq!(path_of_binary("count").unwrap(), "./count");
+        assert!(path_of_binary("../other/count").is_err());
     }
 }
