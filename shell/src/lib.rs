@@ -7,6 +7,7 @@ pub mod files;
 pub mod flow;
 mod format;
 pub mod hadoop;
+mod health;
 pub mod job;
 mod report;
 mod site_file;

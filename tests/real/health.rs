@@ -103,6 +103,23 @@ fn a_scrub_replaces_damaged_replicas_and_keeps_the_last() {
 }
 
 #[test]
+fn the_superusers_scrub_and_fsck_of_the_root_take_in_the_reserved_tree() {
+    let cluster = TestCluster::with(quick().datanodes(1).set("dfs.replication", "1"));
+    let dfs = cluster.blocking_client();
+    dfs.write("/.reserved/good", "x").unwrap();
+    dfs.write("/.reserved/lost", "y").unwrap();
+    cluster.corrupt("/.reserved/lost").unwrap();
+    cluster.dfs(["admin", "scrub"]).succeeds();
+    until_counts(&cluster, [1, 0, 1]);
+    let all = json(&cluster, "fsck");
+    assert_eq!(all["at_risk"][0]["path"], "/.reserved/lost");
+    assert_eq!(all["files"], 1);
+
+    let as_user = cluster.dfs(["fsck", "/"]).env("DFS_TOKEN", cluster.token_for("ann")).run();
+    assert!(!format!("{}{}", as_user.stdout, as_user.stderr).contains(".reserved"), "{as_user:?}");
+}
+
+#[test]
 fn the_scheduled_scrub_finds_damage_that_nobody_reads() {
     let cluster = TestCluster::with(quick().set("dfs.datanode.scan.period.hours", "1s"));
     let data = noise(3, 50_000);

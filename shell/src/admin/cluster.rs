@@ -10,6 +10,7 @@ use super::duty::DutyCommand;
 use super::nodes::NodesCommand;
 use super::{Format, with_client};
 use crate::console::print_all;
+use crate::health::trees;
 use crate::report::Report;
 
 #[derive(Subcommand, Debug)]
@@ -108,10 +109,13 @@ async fn list_datanodes(dfs: &Client, format: &Format) -> Result<String> {
 }
 
 async fn scrub(dfs: &Client, path: &DfsPath) -> Result<String> {
-    let (mut files, mut replicas) = (dfs.check_files(path).scrub(), 0);
-    while let Some((_, file)) = files.next().await.transpose()? {
-        let closed = file.blocks.iter().filter(|block| !block.open);
-        replicas += closed.map(|block| block.live.len()).sum::<usize>();
+    let mut replicas = 0;
+    for top in trees(dfs, path).await? {
+        let mut files = dfs.check_files(&top).scrub();
+        while let Some((_, file)) = files.next().await.transpose()? {
+            let closed = file.blocks.iter().filter(|block| !block.open);
+            replicas += closed.map(|block| block.live.len()).sum::<usize>();
+        }
     }
     Ok(format!("{replicas} replicas are being verified; `dfs admin fsck` shows what is found\n"))
 }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::files::paths::Item;
 use crate::files::spec::{Effect, Flag, MANY, Spec, Syntax};
 use crate::files::{Arguments, Outcome, Shell};
+use crate::health::trees;
 
 /// `--json` names no more files than this, so that its one object stays small.
 const LISTED_FILES: usize = 1000;
@@ -62,13 +63,17 @@ async fn fsck(shell: &Shell, args: &Arguments) -> Outcome {
             let rack = if detail == Detail::Racks { status.rack + "/" } else { String::new() };
             Some((node.id, format!("{rack}{} ({})", node.address, status.name)))
         };
-        tally.addresses =
-            item.cluster()?.datanodes().await?.into_iter().filter_map(label).collect();
-        let mut files = item.cluster()?.check_files(item.path());
-        while let Some(next) = files.next().await {
-            if let Some((path, file)) = shell.survive(next)? {
-                tally.add(&path, &file);
-                shell.console.print(tally.describe(&path, &file, detail))?;
+        let dfs = item.cluster()?;
+        tally.addresses = dfs.datanodes().await?.into_iter().filter_map(label).collect();
+        for top in trees(dfs, item.path()).await? {
+            let mut files = dfs.check_files(&top);
+            while let Some(next) = files.next().await {
+                let Some((path, file)) = shell.survive(next)? else { continue };
+                // Of a tree that was not named, only the files at risk are shown and counted.
+                if top == *item.path() || file.blocks.iter().any(BlockHealth::is_in_trouble) {
+                    tally.add(&path, &file);
+                    shell.console.print(tally.describe(&path, &file, detail))?;
+                }
             }
         }
         was_checked = true;
