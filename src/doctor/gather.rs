@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use dfs_client::fs::Uri;
 use dfs_client::{Client, Config};
 use dfs_compute::Sandbox;
 use dfs_monitor::checkup;
@@ -14,6 +15,7 @@ use dfs_transport::Trust;
 use dfs_transport::rpc::Connector;
 use futures_util::future::join_all;
 use rustix::process::{Resource, getrlimit};
+use tokio::net::TcpStream;
 
 use super::problems::*;
 use super::report::{Check, Report};
@@ -21,6 +23,7 @@ use super::report::{Check, Report};
 const THIS_HOST: &str = "this host";
 /// Long enough for an election.
 const LEADER_WAIT: &str = "3s";
+const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 /// The leader ends a round sooner, but may have another doctor's to end first.
 const EXAMINATION_LIMIT: Duration = Duration::from_secs(40);
@@ -130,9 +133,28 @@ async fn connect(settings: &Settings, report: &mut Report) -> Option<(Client, bo
             return None;
         }
     }
+    probe_gateways(&dfs, report).await;
     let answer = within(CALL_LIMIT, dfs.call(dfs_protocol::wire::WhoAmI {})).await;
     answer.map_err(|error| refused(&error, report)).ok()?;
     Some((dfs, is_direct))
+}
+
+/// The leader forgets a gateway that has died, so only this client's settings tell of it.
+async fn probe_gateways(dfs: &Client, report: &mut Report) {
+    let listed = dfs.settings().get(&settings::OWN_GATEWAYS);
+    let addresses: Vec<_> =
+        listed.iter().map(|it| Uri::parse(it).map_or(it.as_str(), |uri| uri.authority)).collect();
+    let outcomes = join_all(addresses.iter().copied().map(reach)).await;
+    for (address, outcome) in addresses.into_iter().zip(outcomes) {
+        if let Err(error) = outcome {
+            report.find(GATEWAY_DOWN, address, error);
+        }
+    }
+}
+
+async fn reach(address: &str) -> Result<()> {
+    let connecting = async { TcpStream::connect(address).await.map(drop).map_err(Error::from) };
+    within(CONNECT_LIMIT, connecting).await
 }
 
 fn refused(error: &Error, report: &mut Report) {

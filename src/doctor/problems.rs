@@ -43,6 +43,8 @@ problems! {
         "Start or resume it, open the namenodes' TCP port to it, and read its log. If it is gone for good, use `dfs admin remove-node`.";
     NOT_READY: Nodes, Error, "A node runs, but cannot do its work",
         "Fix the other findings about it, and read its log.";
+    GATEWAY_DOWN: Nodes, Warning, "This host cannot reach one of the cluster's gateways",
+        "Start it (`dfs cluster start` for a local cluster) and open its TCP port to this host, or correct dfs.webhdfs.client.own.gateways in client.toml.";
     NO_DATANODE: Nodes, Error, "No datanode has joined, so nothing can be stored",
         "Start one with `dfs datanode --join`.";
     TCP_BLOCKED: Tcp, Error, "A node cannot reach a namenode over TCP",

@@ -115,6 +115,16 @@ fn it_finds_each_sick_node_and_then_a_cluster_that_is_down() {
 }
 
 #[test]
+fn it_finds_a_gateway_that_has_died() {
+    let cluster = TestCluster::with(quick().datanodes(1));
+    let doctor = || cluster.dfs(["doctor"]);
+    let address = cluster.node("gateway-1").unwrap().address.to_string();
+    assert!(Diagnosis::of(doctor()).places("gateway_down").is_empty());
+    cluster.kill("gateway-1").unwrap();
+    until_diagnosed("the gateway is named", doctor, |it| it.blames("gateway_down", &[&address]));
+}
+
+#[test]
 fn it_finds_blocked_and_narrow_paths_between_nodes() {
     if let Err(cause) = Stage::isolated(Path::new(BINARY), spoil_the_network) {
         harness::skipped("the doctor's test of a network", &cause.to_string());
