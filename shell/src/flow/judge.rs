@@ -1,5 +1,7 @@
 //! Decides whether each task is up to date, as the tasks that it needs come to their ends.
 
+use std::sync::OnceLock;
+
 use dfs_client::fs::Pattern;
 use dfs_client::{Client, Error, FileStatus, Result};
 use dfs_mapreduce::task::list_files;
@@ -28,6 +30,10 @@ pub struct Judge<'a> {
 struct Shared {
     side_files: OnceCell<SideFileHashes>,
     input: OnceCell<String>,
+    /// The first task of the stages in `after` that ends without an output.
+    obstacle: OnceCell<Option<usize>>,
+    /// The name of each stage in `after`, and the hash of its outputs.
+    awaited: OnceLock<Vec<(String, String)>>,
 }
 
 struct Made {
@@ -64,10 +70,19 @@ impl<'a> Judge<'a> {
     pub async fn obstacle(&self, task: usize) -> Option<&'a Task> {
         let stage = self.stage_of(task);
         let read = stage.from.iter().flat_map(|earlier| self.plan.sources(task, *earlier));
+        if let Some(needed) = self.first_without_output(read).await {
+            return Some(&self.plan.tasks[needed]);
+        }
         let awaited = stage.after.iter().flat_map(|it| self.plan.stages[*it].tasks.clone());
-        for needed in read.chain(awaited) {
-            if self.ends[needed].wait().await.is_none() {
-                return Some(&self.plan.tasks[needed]);
+        let shared = &self.stages[self.plan.tasks[task].stage].obstacle;
+        let needed = (*shared.get_or_init(|| self.first_without_output(awaited)).await)?;
+        Some(&self.plan.tasks[needed])
+    }
+
+    async fn first_without_output(&self, tasks: impl Iterator<Item = usize>) -> Option<usize> {
+        for task in tasks {
+            if self.ends[task].wait().await.is_none() {
+                return Some(task);
             }
         }
         None
@@ -128,7 +143,9 @@ impl<'a> Judge<'a> {
                 (name(earlier), self.hash_outputs(self.plan.stages[*earlier].tasks.clone(), None))
             };
             recipe.add_kind("input from", stage.from.iter().map(read).collect());
-            recipe.add_kind("output of", stage.after.iter().map(awaited).collect());
+            let shared = &self.stages[own.stage].awaited;
+            let hashes = shared.get_or_init(|| stage.after.iter().map(awaited).collect());
+            recipe.add_kind("output of", hashes.clone());
         }
         Ok(recipe)
     }

@@ -97,6 +97,23 @@ fn a_failed_or_partial_job_stops_what_needs_it() {
 }
 
 #[test]
+fn each_job_of_a_stage_depends_on_all_of_a_stage_that_it_comes_after() {
+    let bench = copy_and_merge("grep -v bad", &["a"]);
+    let fanned = "after = 'copy'\ninput = '{{dir}}/in'\nfor_each = 'chunk'";
+    bench.edit("flow.toml", "from = 'copy'", fanned);
+    bench.put("in/b", "bad\n");
+    assert_eq!(bench.flow(&["run"]).run().status, 1);
+    let stopped = ["copy/a succeeded", "copy/b failed", "merge/a blocked", "merge/b blocked"];
+    assert_eq!(bench.states(&["status"]), stopped);
+
+    bench.new_jobs();
+    for text in ["one\n", "two\n"] {
+        bench.put("in/b", text);
+        assert_eq!(bench.run(), ["copy/b", "merge/a", "merge/b"]);
+    }
+}
+
+#[test]
 fn stages_may_be_built_in_jobs_share_chunks_out_and_use_outputs_as_side_files() {
     let bench = Bench::new();
     (0..6).for_each(|file| bench.put(&format!("in/{file}"), "one two two\n"));
