@@ -58,6 +58,33 @@ def test_a_large_text_shows_its_start_and_its_end(page, plain, folder):
     expect(page.get_by_label("Contents")).to_contain_text("línea 99999")
 
 
+def test_a_late_answer_for_the_end_is_not_shown_as_the_start(page, plain, folder):
+    plain.run("-put", "-", f"{folder}/log", stdin=b"first\n" + b"more\n" * 20_000)
+    sign_in(page, plain, f"/files{folder}/log")
+    expect(page.get_by_label("Contents")).to_contain_text("first")
+    # Holds the next request, and says when the page has done with its answer.
+    page.evaluate("""() => {
+        const usual = window.fetch;
+        window.fetch = () => {
+            window.fetch = usual;
+            return new Promise((answer) => {
+                window.release = () => new Promise((done) => answer({
+                    ok: true,
+                    arrayBuffer() {
+                        setTimeout(done);
+                        return new TextEncoder().encode("last").buffer;
+                    },
+                }));
+            });
+        };
+    }""")
+    page.get_by_role("button", name="End").click()
+    with page.expect_request_finished(lambda it: "api/content" in it.url):
+        page.get_by_role("button", name="Start").click()
+    page.evaluate("() => window.release()")
+    assert page.get_by_label("Contents").text_content().startswith("first")
+
+
 def test_names_stay_text_and_no_file_runs_as_a_page(page, plain, folder):
     script = "<script>localStorage.ran = true</script>"
     drawing = f'<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7">{script}</svg>'

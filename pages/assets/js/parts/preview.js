@@ -26,17 +26,22 @@ export class Preview {
   /** A file that cannot be read still has a page, with its blocks. */
   async load(file) {
     if (file.length === 0 || this.isImage(file)) return;
-    const Range = this.end === "start" ? `bytes=0-${TEXT_BYTES - 1}` : `bytes=-${TEXT_BYTES}`;
+    const { end } = this;
+    let [data, error] = [null, null];
+    const Range = end === "start" ? `bytes=0-${TEXT_BYTES - 1}` : `bytes=-${TEXT_BYTES}`;
     try {
       const response = await this.screen.fetch(
         "content",
         { path: file.path },
         { headers: { Range } },
       );
-      [this.data, this.error] = [new Uint8Array(await response.arrayBuffer()), null];
-    } catch (error) {
-      this.error = error;
+      data = new Uint8Array(await response.arrayBuffer());
+    } catch (failure) {
+      error = failure;
     }
+    // The other end was chosen meanwhile, and its answer may have come first.
+    if (end !== this.end) return;
+    Object.assign(this, { data, error });
     this.screen.redraw();
   }
 
