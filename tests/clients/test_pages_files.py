@@ -48,6 +48,20 @@ def test_the_keyboard_uploads_replaces_and_downloads_a_file(page, plain, folder)
     )
 
 
+def test_many_uploads_are_counted_and_only_failures_stay_listed(page, plain, folder):
+    plain.run("-put", "-", f"{folder}/part-55", stdin=b"old")
+    sign_in(page, plain, f"/files{folder}")
+    files = [{"name": f"part-{it}", "mimeType": "text/plain", "buffer": b"x"} for it in range(60)]
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Upload", exact=True).click()
+    chooser.value.set_files(files)
+    tray = page.locator("#uploads")
+    expect(tray).to_contain_text("59 of 60 stored")
+    expect(tray.get_by_role("progressbar")).to_have_count(0)
+    tray.get_by_role("button", name="Replace").click()
+    expect(tray).to_contain_text("60 of 60 stored")
+
+
 def test_a_large_text_shows_its_start_and_its_end(page, plain, folder):
     lines = "".join(f"línea {number}\r\n" for number in range(100_000))
     plain.run("-put", "-", f"{folder}/log", stdin=lines.encode("utf-8-sig"))

@@ -2,9 +2,12 @@
 
 import { Refusal, UNREACHABLE, apiUrl, request } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
-import { bytes } from "../lib/format.js";
+import { bytes, count } from "../lib/format.js";
 import { childOf } from "../lib/links.js";
 import { button, meter, text } from "./widgets.js";
+
+/** The tray is drawn anew at each step of each upload, so it must not grow with their number. */
+const MOST_SHOWN = 50;
 
 const tray = document.getElementById("uploads");
 let uploads = [];
@@ -20,6 +23,7 @@ export function upload(files, directory) {
     uploads.push({ key: Math.random(), file, path: childOf(directory, file.name) });
     enqueue(uploads.at(-1), false);
   }
+  draw();
 }
 
 function enqueue(upload, overwrite) {
@@ -38,6 +42,10 @@ function enqueue(upload, overwrite) {
     }
     draw();
   });
+}
+
+function retry(upload, overwrite) {
+  enqueue(upload, overwrite);
   draw();
 }
 
@@ -77,11 +85,15 @@ function remove(isUnwanted) {
 
 function draw() {
   const clear = button("Clear", !uploads.every(isOpen) && (() => remove((it) => !isOpen(it))));
+  const isLong = uploads.length > MOST_SHOWN;
+  const shown = isLong ? uploads.filter((it) => it.state !== "done") : uploads;
+  const stored = `${count(uploads.length - shown.length)} of ${count(uploads.length)} stored`;
   patch(
     tray,
     uploads.length > 0 && [
       h("div.row", h("h2", "Uploads"), h("div.push", clear)),
-      uploads.map(entry),
+      isLong && h("p.muted", stored),
+      shown.slice(0, MOST_SHOWN).map(entry),
     ],
   );
 }
@@ -102,7 +114,7 @@ function entry(upload) {
       text(file.name),
       h("span.muted.push", progress[state]),
       isOpen(upload) && button("Cancel", () => remove((it) => it === upload)),
-      error && button(isInTheWay ? "Replace" : "Try again", () => enqueue(upload, isInTheWay)),
+      error && button(isInTheWay ? "Replace" : "Try again", () => retry(upload, isInTheWay)),
     ),
     error
       ? h("p.toned.bad", { role: "alert" }, text(error.message))
