@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
-use std::net::{TcpListener, UdpSocket};
+use std::net::UdpSocket;
 
 use dfs_client::{Client, NodeStatus};
+use tokio::net::TcpSocket;
 
 use crate::harness::{Options, Run, TestCluster, dfs, eventually, noise};
 
@@ -110,8 +111,12 @@ fn every_node_returns_at_a_new_address_with_datanodes_first() {
     let before = cluster.status().unwrap().nodes;
     cluster.kill_all().unwrap();
 
+    // A socket that does not listen keeps the port from other tests, and lets the namenode bind it.
+    let reserved = TcpSocket::new_v4().unwrap();
+    reserved.set_reuseaddr(true).unwrap();
+    reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let place = reserved.local_addr().unwrap().to_string();
     // The datanodes are started by hand, in reverse, before the namenode that they wait for.
-    let place = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let _squatters: Vec<_> = before.iter().map(|node| UdpSocket::bind(node.address)).collect();
     let node = |words: &[&str], name| {
         dfs(words)
