@@ -20,6 +20,9 @@ use crate::state::{Datanode, Site};
 
 /// Heartbeats of silence after which a node that turns up elsewhere is taken to have moved.
 const MOVING_SILENCE: u32 = 3;
+/// How long a new leader waits for its first datanode. Finding a leader takes a node a time of its
+/// own, however short the heartbeats are.
+const FIRST_ARRIVAL: Duration = Duration::from_secs(5);
 
 pub struct Roster {
     members: BTreeMap<NodeId, Member>,
@@ -31,6 +34,8 @@ pub struct Roster {
     /// The highest of the members' `placed`.
     most_placed: u64,
     began: Instant,
+    /// Until then, the recorded nodes that have not registered are expected to.
+    awaited_until: Instant,
     heartbeat: Duration,
     stale_after: Duration,
     dead_after: Duration,
@@ -115,6 +120,7 @@ impl Roster {
             survey: None,
             most_placed: 0,
             began: now,
+            awaited_until: now + FIRST_ARRIVAL.min(stale_after).max(3 * heartbeat),
             heartbeat,
             stale_after,
             dead_after,
@@ -142,6 +148,9 @@ impl Roster {
     }
 
     pub fn register(&mut self, site: &Site, host: IpAddr, usage: Usage, now: Instant) {
+        // Once one node has found this leader, the others are not far behind.
+        let rest_due = (self.began + 3 * self.heartbeat).max(now + 2 * self.heartbeat);
+        self.awaited_until = self.awaited_until.min(rest_due);
         let new = || Member::new(site, Duty::InService, now);
         let member = self.members.entry(NodeId(site.node)).or_insert_with(new);
         (member.registered, member.heard, member.usage) = (Some((now, host)), now, usage);
@@ -271,7 +280,7 @@ impl Roster {
     }
 
     pub fn awaited_until(&self) -> Instant {
-        self.began + 3 * self.heartbeat
+        self.awaited_until
     }
 
     /// Whether a block would get fewer than `count` nodes, or only one rack, just because some nodes
@@ -287,5 +296,28 @@ impl Roster {
         };
         awaited().next().is_some()
             && (self.serving(now).take(count).count() < count || count > 1 && lacks_a_rack())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dfs_protocol::Settings;
+
+    use super::*;
+
+    #[test]
+    fn a_new_leader_waits_long_for_its_first_datanode_and_briefly_for_the_rest() {
+        let (heartbeat, began) = (Duration::from_millis(10), Instant::now());
+        let config = Config { heartbeat, ..Config::new(&Settings::default()) };
+        let recorded = [1, 2].map(|id| (NodeId(id), Datanode::default()));
+        let mut roster = Roster::new(&config, &recorded, began);
+        let late = began + 100 * heartbeat;
+        assert!(roster.should_await(1, late) && roster.silent(late).is_empty());
+        assert!(!roster.should_await(1, began + FIRST_ARRIVAL));
+
+        let site = Site { node: 1, ..Site::default() };
+        roster.register(&site, IpAddr::from([127, 0, 0, 1]), Usage::default(), late);
+        assert!(!roster.should_await(1, late) && roster.should_await(2, late + heartbeat));
+        assert!(!roster.should_await(2, late + 2 * heartbeat));
     }
 }
