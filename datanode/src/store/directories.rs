@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use dfs_protocol::{Error, ErrorKind, Result, Settings, settings};
@@ -13,9 +13,11 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use super::stamp::{InUse, Owner};
-use super::{Disk, within_disk_limit};
+use super::{Disk, not_responding, within_disk_limit};
 
 const LONGEST_WATCH_PERIOD: Duration = Duration::from_secs(1);
+/// A node starts without a directory that takes longer to open, and takes it into use later.
+const OPENING_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Directories {
     all: Vec<Directory>,
@@ -43,6 +45,24 @@ enum State {
     Hung(Error),
 }
 
+impl State {
+    /// Runs `open` on a thread of its own, which lets go of a disk that opens too late.
+    fn opened_within(
+        limit: Duration,
+        open: impl FnOnce() -> Result<Arc<Disk>> + Send + 'static,
+    ) -> Self {
+        let (sender, opened) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("open-disk".into());
+        if let Err(error) = thread.spawn(move || drop(sender.send(open()))) {
+            return Self::Failed(error.into());
+        }
+        match opened.recv_timeout(limit) {
+            Ok(outcome) => outcome.map_or_else(Self::Failed, Self::Working),
+            Err(_) => Self::Hung(not_responding()),
+        }
+    }
+}
+
 impl Directory {
     fn disk(&self) -> Option<Arc<Disk>> {
         match &*self.state.read() {
@@ -62,13 +82,14 @@ impl Directory {
 }
 
 impl Directories {
-    /// Refuses a list that is wrong, but not one with a disk that has failed.
+    /// Refuses a list that is wrong, but not one with a disk that has failed or hangs.
     pub fn open(node_dir: &Path, owner: Owner, settings: &Settings) -> Result<Self> {
         let (in_use, reserved) = (InUse::load(node_dir), settings.get(&settings::RESERVED_SPACE));
         let open = |name: PathBuf| {
             let path = node_dir.join(&name);
-            let opened = Disk::open(&path, owner, in_use.has(&name), reserved);
-            let state = opened.map_or_else(State::Failed, State::Working).into();
+            let (root, was_in_use) = (path.clone(), in_use.has(&name));
+            let opening = move || Disk::open(&root, owner, was_in_use, reserved);
+            let state = State::opened_within(OPENING_LIMIT, opening).into();
             Directory { name, path, state, examining: Mutex::default() }
         };
         let all: Vec<_> = settings.get(&settings::DATA_DIRECTORIES).into_iter().map(open).collect();
@@ -241,6 +262,16 @@ mod tests {
             pick(&candidates, 10, dice).into_iter().for_each(|index| shares[index] += 1);
         }
         shares
+    }
+
+    #[test]
+    fn a_disk_that_hangs_as_it_is_opened_is_not_waited_for() {
+        let (_release, released) = mpsc::channel::<()>();
+        let hang = move || {
+            released.recv().ok();
+            Err(Error::invalid("", "too late"))
+        };
+        assert!(matches!(State::opened_within(Duration::ZERO, hang), State::Hung(_)));
     }
 
     #[test]

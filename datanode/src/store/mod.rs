@@ -212,7 +212,11 @@ impl Replica {
 
 pub async fn within_disk_limit<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let outcome = tokio::time::timeout(DISK_LIMIT, work).await;
-    outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Other, "", "the disk is not responding")))
+    outcome.unwrap_or_else(|_| Err(not_responding()))
+}
+
+fn not_responding() -> Error {
+    Error::new(ErrorKind::Other, "", "the disk is not responding")
 }
 
 /// Blocks written together share a directory, and so the pages that a sync writes.
