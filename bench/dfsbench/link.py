@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--mtu", type=int, default=1500, help="of every link (default: 1500)")
     add("--delay", type=int, default=0, metavar="MS", help="added to the client's round trips")
     add("--loss", type=float, default=0, metavar="PERCENT", help="on the client's link, each way")
-    add("--no-offloads", action="store_true", help="send single packets, as delay and loss do")
+    add("--no-offloads", action="store_true", help="send single packets, as loss does")
     add("--ceiling", action="store_true", help="first print what the bare link carries")
     add("--dfs", type=Path, metavar="BINARY", help="default: the release build")
     add("--dir", type=Path, default=Path(tempfile.gettempdir()), help="where the data goes")
@@ -40,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = parse_arguments()
-    link = Link(args.mtu, args.delay, args.loss, not (args.no_offloads or args.delay or args.loss))
+    link = Link(args.mtu, args.delay, args.loss, not (args.no_offloads or args.loss))
     program = dfs.binary(args.dfs)
     scratch = inner_scratch()
     if not scratch:

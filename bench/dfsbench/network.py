@@ -7,6 +7,7 @@ link. Delay and loss are on the client's link alone, as for a client outside the
 import json
 import re
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ from .processes import BenchError, Servers, output, require, servers_in
 
 SUBNET = "10.213.0"
 SWITCH = "switch"
-PROGRAMS = ("nsenter", "ethtool", "nft", "dpipe", "vde_plug", "wirefilter", "iperf3", "ping")
+PROGRAMS = ("nsenter", "ethtool", "nft", "iperf3", "ping")
+WIRE = Path(__file__).with_name("wire.py")
 OFFLOADS = ("tso", "gso", "tx-udp-segmentation")
 
 
@@ -29,10 +31,8 @@ class Link:
     offloads: bool = True
 
     def __post_init__(self) -> None:
-        if self.delay_ms and self.mtu > 1500:
-            raise BenchError("wirefilter, which makes the delay, carries no MTU above 1500")
-        if self.offloads and (self.delay_ms or self.loss_percent):
-            raise BenchError("delay and loss act on single packets, so offloads must be off")
+        if self.offloads and self.loss_percent:
+            raise BenchError("loss acts on single packets, so offloads must be off")
 
     def __str__(self) -> str:
         delay = f", {self.delay_ms} ms" if self.delay_ms else ""
@@ -95,8 +95,7 @@ class Network:
             servers.spawn("iperf3", [*self.hosts[0].enter, "iperf3", "--server", "--forceflush"])
             servers.wait_until("iperf3", lambda: "listening" in servers.log("iperf3"))
             options = ["--reverse", "--json", "--omit=1", f"--time={seconds}"]
-            # It can hang on a delayed link.
-            client = ["timeout", str(seconds + 15), "iperf3", "--client", self.hosts[0].address]
+            client = ["iperf3", "--client", self.hosts[0].address]
             report = json.loads(output([*client, *options]))
         return float(report["end"]["sum_received"]["bits_per_second"]) / 8 / 2**20
 
@@ -112,8 +111,12 @@ class Network:
     def _plug(self, host: Host, delay_ms: int) -> None:
         port = _port(host)
         if delay_ms:
-            host.ip("tuntap add eth0 mode tap", "link set eth0 txqueuelen 10000")
-            self._switch.ip(f"tuntap add {port} mode tap", f"link set {port} txqueuelen 10000")
+            self._wire.spawn("wire", [sys.executable, "-I", WIRE, str(delay_ms / 2), "eth0", port])
+            self._wire.wait_until("the delayed link", lambda: self._has(host, port))
+            host.ip(
+                *(f"link set {device} txqueuelen 10000" for device in ("eth0", port)),
+                f"link set {port} netns {SWITCH}",
+            )
         else:
             host.ip(f"link add eth0 type veth peer name {port} netns {SWITCH}")
         # The same hardware address each time, so that the other hosts' ARP entries stay right.
@@ -124,22 +127,16 @@ class Network:
             "link set lo up",
         )
         self._switch.ip(f"link set {port} master bridge0 up")
-        if delay_ms:
-            near, far = ["vde_plug", "tap://eth0"], ["vde_plug", f"tap://{port}"]
-            out = delay_ms // 2  # wirefilter counts in whole milliseconds.
-            delay = ["wirefilter", "--delay", f"LR{out}", "--delay", f"RL{delay_ms - out}"]
-            self._wire.spawn("wire", ["dpipe", *near, "=", *delay, "=", *self._switch.enter, *far])
-            self._wire.wait_until("the delayed link", self._is_connected)
 
-    def _is_connected(self) -> bool:
-        ends = ((self.client, "eth0"), (self._switch, _port(self.client)))
-        return all("LOWER_UP" in output([*end.enter, "ip", "link", "show", at]) for end, at in ends)
+    @staticmethod
+    def _has(host: Host, device: str) -> bool:
+        return f" {device}" in output([*host.enter, "ip", "-oneline", "link"])
 
     def _unplug_client(self) -> None:
         self._wire.kill()
         for end, device in ((self.client, "eth0"), (self._switch, _port(self.client))):
             output([*end.enter, "nft", "add table netdev loss; delete table netdev loss"])
-            if f" {device}" in output([*end.enter, "ip", "-oneline", "link"]):
+            if self._has(end, device):
                 end.ip(f"link delete {device}")
 
 

@@ -7,14 +7,14 @@ from ..systems import dfs
 from ..systems.cluster import Cluster
 from ..trial import Trial
 
-# With the mebibytes that one sample moves. wirefilter carries little, so those links get less.
+# With the mebibytes that one sample moves.
 LINKS_TRIED = {
     Link(1500): 256,
     Link(9000): 256,
     Link(1500, offloads=False): 128,
     Link(1500, loss_percent=0.1, offloads=False): 128,
-    Link(1500, delay_ms=1, offloads=False): 32,
-    Link(1500, delay_ms=20, offloads=False): 32,
+    Link(1500, delay_ms=1): 256,
+    Link(1500, delay_ms=20): 128,
 }
 
 
