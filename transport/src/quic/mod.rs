@@ -1,5 +1,6 @@
 //! Streams to datanodes. One UDP port serves every [`Service`] of a node.
 
+mod batch;
 mod congestion;
 mod dialer;
 mod kept;

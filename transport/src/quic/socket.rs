@@ -14,11 +14,10 @@ use quinn::{
 };
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with, sockopt};
 
+use super::batch;
 use crate::calm::calmly;
 
-/// The most that the kernel takes in one send.
-const SEND_BYTES: usize = 65_507;
-/// The most that it hands over in one receive.
+/// The most that the kernel hands over in one receive.
 const RECEIVE_BYTES: usize = 65_527;
 const BUFFER_BYTES: usize = 8 << 20;
 /// A burst of this many packets must fit the receive buffer, or large packets are mostly lost.
@@ -63,7 +62,7 @@ struct CalmRuntime;
 
 impl Runtime for CalmRuntime {
     fn spawn(&self, driver: Pin<Box<dyn Future<Output = ()> + Send>>) {
-        tokio::spawn(calmly(driver, 2));
+        tokio::spawn(batch::in_batches(calmly(driver, 2)));
     }
 
     fn new_timer(&self, deadline: Instant) -> Pin<Box<dyn AsyncTimer>> {
@@ -82,14 +81,8 @@ struct LargePackets {
 }
 
 impl AsyncUdpSocket for LargePackets {
-    /// quinn batches ten packets whatever their size, and the kernel drops a batch over 64 KiB.
     fn try_send(&self, transmit: &Transmit) -> io::Result<()> {
-        let Some(packet) = transmit.segment_size else { return self.inner.try_send(transmit) };
-        // After a `WouldBlock` the earlier parts are sent again, which the peer ignores.
-        transmit.contents.chunks((SEND_BYTES / packet).max(1) * packet).try_for_each(|contents| {
-            let segment_size = (contents.len() > packet).then_some(packet);
-            self.inner.try_send(&Transmit { contents, segment_size, ..*transmit })
-        })
+        batch::send(&self.inner, transmit)
     }
 
     /// quinn reserves this many packets for each receive, so its usual 64 would waste 130 MB.
