@@ -22,6 +22,7 @@ pub mod shares;
 mod spell;
 mod tls;
 mod validity;
+mod vigil;
 pub mod web;
 
 pub use authority::{Authority, NodeIdentity};
