@@ -1,6 +1,7 @@
 //! The quicker ways that blocks take: round the page cache, and to each datanode at once.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -57,4 +58,24 @@ async fn tiny_files_reach_every_datanode_and_outlive_one() {
     assert_holds(&dfs, "/after", &noise(20, 4096)).await;
     let blocks = dfs.open("/after").await.unwrap().block_locations(..).await.unwrap();
     assert_eq!(blocks[0].nodes.len(), 2);
+}
+
+#[tokio::test]
+async fn a_ranged_read_lets_go_of_no_other_block() {
+    const MIB: usize = 1 << 20;
+    let cluster = TestCluster::with(Options::default().datanodes(1));
+    let (dfs, data) = (cluster.client(), noise(1, 8 * MIB));
+    dfs.create("/f").replication(1).block_size(2 << 20).write(data.clone()).await.unwrap();
+    let file = dfs.open("/f").await.unwrap();
+    let check = async |range: Range<usize>| {
+        let read = file.read_range(range.start as u64..range.end as u64).await.unwrap();
+        assert!(read == data[range]);
+    };
+    for start in [7, 3 * MIB - 7, 4 * MIB - 7] {
+        check(start..start + MIB).await;
+    }
+    check(5 * MIB - 7..7 * MIB).await;
+    // Only the descriptor that the reader has kept can serve it now.
+    cluster.kill("datanode-1").unwrap();
+    check(100..200).await;
 }

@@ -83,13 +83,17 @@ impl OpenFile {
         })
     }
 
-    /// Cuts `range` where one segment ends and the next begins.
-    pub fn first_segment(&self, range: &Range<u64>) -> Range<u64> {
-        let size = SEGMENT_BYTES.min(self.status.block_capacity()).max(1);
-        range.start..range.end.min((range.start + 1).next_multiple_of(size))
+    /// The most that is read in one go.
+    pub fn segment_bytes(&self) -> u64 {
+        SEGMENT_BYTES.min(self.status.block_capacity()).max(1)
     }
 
-    /// Reads one segment, which spans blocks only after a concat.
+    /// Cuts `range` where one segment ends and the next begins.
+    pub fn first_segment(&self, range: &Range<u64>) -> Range<u64> {
+        range.start..range.end.min((range.start + 1).next_multiple_of(self.segment_bytes()))
+    }
+
+    /// Reads up to a segment's worth, from one block after another.
     pub fn read(&self, range: Range<u64>) -> BoxFuture<'_, Result<Vec<Bytes>>> {
         Box::pin(self.read_blocks(range))
     }
@@ -116,9 +120,9 @@ impl OpenFile {
         Ok(pieces)
     }
 
-    /// Lets go of the blocks that a stream has passed.
-    pub fn cool_before(&self, offset: u64) {
-        self.warm.lock().retain(|block| block.span().end > offset);
+    /// Lets go of the blocks whose last byte a stream has `passed`. Others may serve ranged reads.
+    pub fn cool(&self, passed: Range<u64>) {
+        self.warm.lock().retain(|block| !passed.contains(&(block.span().end - 1)));
     }
 
     pub async fn locations(&self, range: Range<u64>) -> Result<Vec<BlockLocation>> {

@@ -90,7 +90,7 @@ impl FileReader {
     /// The bytes of `range` that the file has. It does not move the position.
     pub async fn read_range(&self, range: impl RangeBounds<u64>) -> Result<Bytes> {
         let range = self.clipped(range);
-        if self.file.first_segment(&range) == range {
+        if range.end - range.start <= self.file.segment_bytes() {
             return self.file.read(range).await.map(pieces::join);
         }
         let mut all = Vec::new();
@@ -175,10 +175,11 @@ impl FileReader {
         let outcome = joined(ready!(Pin::new(&mut next.read).poll(context)));
         self.ahead.pop_front();
         // Starting over lets a retry read the same bytes, instead of skipping them.
-        self.ready = outcome.inspect_err(|_| self.restart_at(self.position))?.into();
-        if self.window == WIDEST_WINDOW_BYTES && self.position.is_multiple_of(SEGMENT_BYTES) {
-            self.file.cool_before(self.position);
+        let chunks = outcome.inspect_err(|_| self.restart_at(self.position))?;
+        if self.window == WIDEST_WINDOW_BYTES {
+            self.file.cool(self.position..self.position + pieces::length(&chunks) as u64);
         }
+        self.ready = chunks.into();
         self.window = WIDEST_WINDOW_BYTES.min(self.window * 4);
         Poll::Ready(Ok(()))
     }

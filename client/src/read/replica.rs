@@ -19,7 +19,7 @@ use tokio::sync::OnceCell;
 use crate::Client;
 use crate::client::joined;
 
-/// Up to here, handing a read to another thread or connection costs more than it gains.
+/// Up to here, handing a read to another connection costs more than it gains.
 const SMALL_BYTES: u64 = 64 << 10;
 /// Shorter reads do better with the kernel reading ahead, and so go through the page cache.
 const LEAST_DIRECT_BYTES: u64 = 512 << 10;
@@ -94,11 +94,12 @@ impl Replica {
             let pieces = vec![bytes];
             expected.verify(offset, &pieces).map(|()| pieces)
         };
-        let cached = (length <= SMALL_BYTES).then(|| dfs_disk::read_if_cached(&file, &range));
+        let direct = self.direct_reader(client, length).await;
+        // This is work for a core and not for a disk, and more threads would only take turns.
+        let cached = direct.is_none().then(|| dfs_disk::read_if_cached(&file, &range));
         if let Some(bytes) = cached.flatten() {
             return verified(bytes);
         }
-        let direct = self.direct_reader(client, length).await;
         let read = move || match direct.and_then(|direct| direct.read(&range)) {
             Some(bytes) => verified(bytes),
             None => verified(dfs_disk::read_range(&file, range)?),
