@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dfs_protocol::ticket::TicketKey;
 use dfs_protocol::wire::{self, CheckupOrder, OrderResult, Usage};
@@ -25,6 +25,9 @@ const SHORTEST_GAP: Duration = Duration::from_millis(5);
 /// By then, results from before a change of data directories have been recorded or dropped.
 const SETTLING_HEARTBEATS: u32 = 20;
 const REPORT_PAGE: usize = 2048;
+/// A report rests this many times as long as each page took, which leaves the cores to callers.
+const REPORT_REST_FACTOR: u32 = 4;
+const LONGEST_REPORT_REST: Duration = Duration::from_millis(200);
 const REGISTER_PAUSE: Duration = Duration::from_millis(100);
 const GOODBYE_LIMIT: Duration = Duration::from_millis(500);
 
@@ -244,7 +247,7 @@ impl Agent {
         let (mut first, mut shard) = (true, 0);
         let mut unsent = Vec::new();
         loop {
-            let store = self.store.clone();
+            let (store, began) = (self.store.clone(), Instant::now());
             (unsent, shard) = blocking(move || {
                 while unsent.len() < REPORT_PAGE && shard < SHARDS {
                     unsent.extend(store.list(shard)?);
@@ -261,6 +264,7 @@ impl Agent {
             if last {
                 return Ok(());
             }
+            tokio::time::sleep(LONGEST_REPORT_REST.min(began.elapsed() * REPORT_REST_FACTOR)).await;
         }
     }
 

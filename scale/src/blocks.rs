@@ -64,11 +64,13 @@ impl Blocks {
         let (namenode, datanode) =
             (Process::of(cluster, "namenode-1")?, Process::of(cluster, DATANODE)?);
         let probe = Probe::start(cluster, &[Call::Stat, Call::Mkdir]).await?;
-        let mut used = Duration::ZERO;
-        while datanode.cpu_time()? > used + IDLE_CPU {
-            used = datanode.cpu_time()?;
+        let used = loop {
+            let earlier = datanode.cpu_time()?;
             tokio::time::sleep(IDLE_SPAN).await;
-        }
+            if datanode.cpu_time()? <= earlier + IDLE_CPU {
+                break earlier;
+            }
+        };
         let took = began.elapsed().saturating_sub(IDLE_SPAN);
         print("its full report", format_args!("at most {took:.1?}; {used:.1?} of its CPU"));
         probe.finish("during the report").await?;

@@ -52,6 +52,9 @@ const DISK_LIMIT: Duration = Duration::from_secs(120);
 /// Small writes further apart than this gain nothing from a journal.
 const BURST_GAP: Duration = Duration::from_millis(20);
 
+/// A listing offers its core this often, or threads that serve callers would wait out its slice.
+const LISTED_AT_A_STRETCH: usize = 32;
+
 /// Is told of each read before it is made, and may hold it back.
 type Pace<'a> = &'a dyn Fn(u64);
 
@@ -133,8 +136,11 @@ impl Store {
                 // What a report lacks is verified, which finds out what has become of it.
                 entries => entries.unwrap_or_default(),
             };
-            for (block, length) in entries.iter().filter_map(describe) {
-                lengths.entry(block).and_modify(|known| *known = 0).or_insert(length);
+            for stretch in entries.chunks(LISTED_AT_A_STRETCH) {
+                std::thread::yield_now();
+                for (block, length) in stretch.iter().filter_map(describe) {
+                    lengths.entry(block).and_modify(|known| *known = 0).or_insert(length);
+                }
             }
         }
         let report = |(block, length)| ReportedReplica { block: Some(block), length };
