@@ -41,8 +41,8 @@ const LARGEST_LAYER: usize = 256 << 20;
 /// A checkpoint is due once the log since it is this fraction of its size. That weighs the time to
 /// replay after a crash against the cost of writing checkpoints.
 const CHECKPOINT_TO_LOG: u64 = 8;
-/// Writing a full layer to sled costs more than taking a checkpoint of up to this size does.
-const CHEAP_CHECKPOINT: u64 = 4 * LAYER_BYTES as u64;
+/// Writing a layer to sled costs more than taking a checkpoint of this many times its size does.
+const CHECKPOINT_TO_LAYER: u64 = 4;
 
 pub struct Storage {
     state: RwLock<State>,
@@ -128,14 +128,15 @@ impl Storage {
     /// Notes that an entry of `bytes` has been applied, and starts any background work that is due.
     /// It waits only if that work is far behind.
     pub async fn entry_applied(&self, bytes: u64, advance: impl FnOnce(&mut Progress)) {
-        let is_full = self.read().table.active_bytes() >= LAYER_BYTES;
+        let layer_bytes = self.read().table.active_bytes();
+        let is_full = layer_bytes >= LAYER_BYTES;
         let due = {
             let mut marks = self.marks.lock();
             advance(&mut marks.progress);
             marks.logged_bytes += bytes;
             let size = self.newest.borrow().bytes;
             let is_due = marks.logged_bytes >= self.checkpoint_bytes.max(size / CHECKPOINT_TO_LOG)
-                || (is_full && size <= CHEAP_CHECKPOINT);
+                || (is_full && size <= CHECKPOINT_TO_LAYER * layer_bytes as u64);
             (is_due && !marks.is_checkpointing).then(|| {
                 (marks.logged_bytes, marks.is_checkpointing) = (0, true);
                 marks.progress.clone()
