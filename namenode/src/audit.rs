@@ -226,6 +226,7 @@ fn detail(operation: &Operation) -> Option<String> {
         Operation::SetReplication(it) => format!("replication={}", it.replication),
         Operation::RemoveNamenode(it) => format!("node={}", it.id),
         Operation::RemoveNode(it) => format!("node={} accept_loss={}", it.id, it.accept_loss),
+        Operation::SetDuty(it) => format!("node={} duty={}", it.node, it.duty().as_str_name()),
         Operation::GetJoinSecret(it) => format!("replace={}", it.replace?),
         Operation::Truncate(it) => format!("length={}", it.length),
         _ => return None,

@@ -151,19 +151,19 @@ pub fn route(
             if principal.is_lent() {
                 return Err(denied("", "a task's or a delegation token cannot take a backup"));
             }
-            task(leader.clone().read_backup(it))
+            let reading = leader.clone().read_backup(it);
+            let is_first_part = it.checkpoint.is_none();
+            if is_first_part { audited(leader, command, peer, reading) } else { task(reading) }
         }
         O::AcceptRestore(_) => {
             require_superuser(caller, "", "accept a restore")?;
-            let leader = leader.clone();
-            task(
-                async move { leader.do_chore(Chore::ReleaseBrake(wire::Nothing {})).await.map(drop) },
-            )
+            let (accepting, chore) = (leader.clone(), Chore::ReleaseBrake(wire::Nothing {}));
+            audited(leader, command, peer, async move { accepting.do_chore(chore).await.map(drop) })
         }
         &O::SetDuty(it) => {
             require_superuser(caller, "", "take a datanode into or out of service")?;
-            let leader = leader.clone();
-            task(async move { leader.set_duty(it).await })
+            let setting = leader.clone();
+            audited(leader, command, peer, async move { setting.set_duty(it).await })
         }
         O::CountDependents(it) => {
             require_superuser(caller, "", "see the cluster's report")?;

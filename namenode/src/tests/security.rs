@@ -102,6 +102,7 @@ async fn the_audit_log_has_changes_and_refusals_and_no_file_has_a_secret() {
     ann.refused(mkdir("/no")).await;
     ann.refused(stat("/.reserved")).await;
     ann.refused(wire::RevokeToken { id: fixture.initialized.token.clone() }).await;
+    fixture.root.ok(wire::ReadBackup::default()).await;
     fixture.stop().await;
     let read = |name: &str| std::fs::read(fixture.dir.path().join(name)).unwrap();
     let audit = read("audit.log");
@@ -119,6 +120,7 @@ async fn the_audit_log_has_changes_and_refusals_and_no_file_has_a_secret() {
             "{lines:?}"
         );
     }
+    assert!(lines.iter().any(|it| it["operation"] == "ReadBackup"), "{lines:?}");
     let stored = [audit, read("raft/log/0000000001.log"), read("store/db")].concat();
     for secret in [&ann.request.token, &ann.session, &grant, &fixture.root.request.token] {
         assert!(!stored.windows(secret.len()).any(|window| window == *secret));
