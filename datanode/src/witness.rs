@@ -2,6 +2,7 @@
 //! passed it was restored from a backup, and then deletes nothing until an administrator agrees.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dfs_disk::Format;
@@ -17,8 +18,9 @@ const FORMAT: Format = Format { name: "log-position", version: 1 };
 const STORE_PERIOD: Duration = Duration::from_secs(10);
 
 pub struct Witness {
-    path: PathBuf,
-    seen: Mutex<Option<LogPosition>>,
+    /// Locked during a store, so that a slow one cannot undo a later one.
+    path: Arc<Mutex<PathBuf>>,
+    seen: Arc<Mutex<Option<LogPosition>>>,
     stored: Mutex<(LogPosition, Instant)>,
 }
 
@@ -30,7 +32,8 @@ impl Witness {
             Ok(FORMAT.load(&path)?.map(|body| LogPosition::decode(&body[..])).transpose()?)
         };
         let seen = load().inspect_err(|error| tracing::warn!(%error, "ignoring it")).ok().flatten();
-        Self { path, seen: seen.into(), stored: (seen.unwrap_or_default(), Instant::now()).into() }
+        let stored = (seen.unwrap_or_default(), Instant::now()).into();
+        Self { path: Arc::new(path.into()), seen: Arc::new(seen.into()), stored }
     }
 
     pub fn seen(&self) -> Option<LogPosition> {
@@ -47,11 +50,14 @@ impl Witness {
             return;
         }
         *stored = (position, Instant::now());
-        let path = self.path.clone();
+        let (path, seen) = (self.path.clone(), self.seen.clone());
+        let store = move || {
+            let path = path.lock();
+            let latest = seen.lock().unwrap_or(position);
+            FORMAT.store(&path, &latest.encode_to_vec())
+        };
         tokio::spawn(async move {
-            if let Err(error) =
-                blocking(move || FORMAT.store(&path, &position.encode_to_vec())).await
-            {
+            if let Err(error) = blocking(store).await {
                 tracing::warn!(%error, "cannot record the namenode's log position");
             }
         });
