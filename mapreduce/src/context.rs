@@ -14,7 +14,6 @@ use serde::de::DeserializeOwned;
 use crate::choices;
 use crate::storage::Storage;
 
-const COUNTER_NAME_BYTES: usize = 192;
 const STATUS_BYTES: usize = 500;
 /// The sort keeps offsets in 32 bits.
 const MOST_SORT_BYTES: u64 = 2047 << 20;
@@ -134,7 +133,7 @@ impl Context {
     /// counters than `mapreduce.job.counters.max`, the attempt fails at its end.
     pub fn count(&self, name: &str, amount: i64) {
         self.keep_alive();
-        let name = &name[..name.floor_char_boundary(COUNTER_NAME_BYTES)];
+        let name = Counters::cut(name);
         let counts = &mut *self.counts.lock();
         if !counts.counters.values.contains_key(name) && !Counters::BUILT_IN.contains(&name) {
             counts.own += 1;

@@ -174,6 +174,12 @@ impl Counters {
         "TOTAL_LAUNCHED_REDUCES",
     ];
 
+    /// As much of a counter's name as is kept.
+    pub fn cut(name: &str) -> &str {
+        const NAME_BYTES: usize = 192;
+        &name[..name.floor_char_boundary(NAME_BYTES)]
+    }
+
     /// Why a job with more than `limit` counters of its own fails.
     pub fn too_many(limit: usize) -> Error {
         let cause = format!(
