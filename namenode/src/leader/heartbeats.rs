@@ -1,6 +1,6 @@
 //! Datanodes that come, stay and go, and what callers are told of them.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Instant;
 
 use dfs_protocol::wire::{
@@ -11,20 +11,13 @@ use dfs_protocol::{Error, ErrorKind, Generation, NodeId, Result, Version, now_ms
 
 use super::Leader;
 use super::roster::{Clash, Health};
+use crate::raft::with_host;
 use crate::state::{BlockSweep, Chore, Datanode, Site, State};
 
 const LABEL_BYTES: usize = 300;
 
-/// Fills in an unspecified host.
-fn with_host(address: String, host: IpAddr) -> String {
-    match address.parse::<SocketAddr>() {
-        Ok(given) if given.ip().is_unspecified() => SocketAddr::new(host, given.port()).to_string(),
-        _ => address,
-    }
-}
-
 fn site_of(node: NodeId, host: IpAddr, version: Version, request: &Register) -> Result<Site> {
-    let address = with_host(request.address.clone(), host);
+    let address = with_host(&request.address, host);
     if address.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_err()) {
         return Err(Error::invalid("", "a datanode's address is HOST:PORT"));
     }
@@ -106,7 +99,7 @@ impl Leader {
         let unknown = || Error::new(ErrorKind::NotFound, "", "this datanode must register");
         let before = {
             let (mut roster, now) = (self.roster.lock(), Instant::now());
-            if !roster.knows(node, host, &with_host(request.address, host), now) {
+            if !roster.knows(node, host, &with_host(&request.address, host), now) {
                 return Err(unknown());
             }
             if request.is_stopping {

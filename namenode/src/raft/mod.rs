@@ -31,7 +31,7 @@ use tokio::sync::{Mutex, oneshot};
 pub use self::codec::{Commands, Progress};
 pub use self::log::Log;
 use self::machine::Machine;
-pub use self::peers::Peers;
+pub use self::peers::{Peers, with_host};
 pub use self::transfer::{fetch as fetch_checkpoint, read_piece};
 use crate::state::{Command, Effect};
 use crate::storage::Storage;
