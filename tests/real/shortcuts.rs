@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use dfs_client::ErrorKind;
 
 use crate::client::{assert_holds, over_quic};
-use crate::harness::{Options, TestCluster, noise};
+use crate::harness::{Options, TestCluster, noise, shared};
 use crate::replicas::replicas_in;
 
 fn replicas_of(cluster: &TestCluster, node: &str) -> Vec<PathBuf> {
@@ -78,4 +78,18 @@ async fn a_ranged_read_lets_go_of_no_other_block() {
     // Only the descriptor that the reader has kept can serve it now.
     cluster.kill("datanode-1").unwrap();
     check(100..200).await;
+}
+
+#[tokio::test]
+async fn a_loop_of_cached_reads_lets_other_tasks_run() {
+    let cluster = shared();
+    let (dfs, path) = (cluster.client(), format!("{}/f", cluster.new_dir()));
+    dfs.write(&path, noise(1, 100_000)).await.unwrap();
+    let file = dfs.open(&path).await.unwrap();
+    file.read_range(0..10).await.unwrap();
+    let other = tokio::spawn(async {});
+    for _ in 0..500 {
+        file.read_range(0..10).await.unwrap();
+    }
+    assert!(other.is_finished());
 }

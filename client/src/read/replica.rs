@@ -95,6 +95,8 @@ impl Replica {
             expected.verify(offset, &pieces).map(|()| pieces)
         };
         let direct = self.direct_reader(client, length).await;
+        // Nothing else makes a loop of cached reads give way, even to the renewal of its session.
+        tokio::task::coop::consume_budget().await;
         // This is work for a core and not for a disk, and more threads would only take turns.
         let cached = direct.is_none().then(|| dfs_disk::read_if_cached(&file, &range));
         if let Some(bytes) = cached.flatten() {
