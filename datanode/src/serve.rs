@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use dfs_disk::DirectReader;
+use dfs_protocol::checksum::CHUNK_BYTES;
 use dfs_protocol::wire::block_request::Action;
 use dfs_protocol::wire::claims::Grant;
 use dfs_protocol::wire::{Answer, BlockRequest, Nothing, ReadBlock, ReadSums};
@@ -148,8 +149,8 @@ async fn send_range(
 
 /// A direct read is made, and held, all at once.
 fn is_worth_direct(range: &Range<u64>) -> bool {
-    (PIECE_BYTES + 1..=limits::PACKET_BYTES as u64).contains(&(range.end - range.start))
-        && !shares::is_crowded()
+    let most = (limits::PACKET_BYTES + CHUNK_BYTES) as u64;
+    (PIECE_BYTES + 1..=most).contains(&(range.end - range.start)) && !shares::is_crowded()
 }
 
 async fn next_piece(file: &Arc<File>, range: &mut Range<u64>) -> Result<Bytes> {

@@ -17,7 +17,7 @@ pub use reader::FileReader;
 
 use crate::Client;
 
-/// The most that one request to a replica asks for. Requests end on multiples of it.
+/// The most that one request reads, before rounding to chunks. Streams are cut at its multiples.
 const SEGMENT_BYTES: u64 = 1 << 20;
 
 impl Client {
