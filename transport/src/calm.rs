@@ -44,7 +44,7 @@ pub(crate) async fn vigilantly<F: Future>(future: F, most_polls: usize) -> F::Ou
         if has_work {
             vigil.note_work(began, ended)
         } else {
-            vigil.note_offer(began, ended)
+            Vigil::note_offer(began, ended)
         }
         if vigil.is_kept(ended) {
             // The runtime runs its other tasks, looks at its sockets, and polls this task again.

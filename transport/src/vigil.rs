@@ -3,6 +3,7 @@
 //! Waking an idle core takes longer than answering a call does. So while messages follow each other
 //! closely, the thread stays awake between them, and offers its core to others at every look.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 /// Longer than a nearby round trip with one sync of a fast disk in it.
@@ -17,15 +18,19 @@ const REST_FACTOR: u32 = 100;
 /// A process that was suspended has met no rival.
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
+thread_local! {
+    /// A rival holds up every connection of a thread, so they rest together.
+    static RESTS_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
 pub(crate) struct Vigil {
     idle_since: Instant,
     close_gaps: u32,
-    rests_until: Instant,
 }
 
 impl Vigil {
     pub fn new(now: Instant) -> Self {
-        Self { idle_since: now, close_gaps: 0, rests_until: now }
+        Self { idle_since: now, close_gaps: 0 }
     }
 
     pub fn note_work(&mut self, began: Instant, ended: Instant) {
@@ -35,16 +40,16 @@ impl Vigil {
     }
 
     /// Notes how long other threads kept the core once it was offered.
-    pub fn note_offer(&mut self, began: Instant, ended: Instant) {
+    pub fn note_offer(began: Instant, ended: Instant) {
         if ended - began >= RIVAL_TURN {
-            self.rests_until = ended + LONGEST_REST.min((ended - began) * REST_FACTOR);
+            RESTS_UNTIL.set(Some(ended + LONGEST_REST.min((ended - began) * REST_FACTOR)));
         }
     }
 
     pub fn is_kept(&self, now: Instant) -> bool {
         self.close_gaps >= CLOSE_GAPS_IN_A_ROW
             && now - self.idle_since < CLOSE_GAP
-            && now >= self.rests_until
+            && RESTS_UNTIL.get().is_none_or(|until| now >= until)
     }
 }
 
@@ -69,7 +74,7 @@ mod tests {
         assert!(is_kept_after(&mut vigil, &mut now, CLOSE_GAP / 2));
         assert!(!vigil.is_kept(now + CLOSE_GAP));
 
-        vigil.note_offer(now - RIVAL_TURN, now);
+        Vigil::note_offer(now - RIVAL_TURN, now);
         assert!(!is_kept_after(&mut vigil, &mut now, CLOSE_GAP / 2));
         now += LONGEST_REST;
         assert!(is_kept_after(&mut vigil, &mut now, CLOSE_GAP / 2));
