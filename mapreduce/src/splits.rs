@@ -1,8 +1,8 @@
 //! Turns a job's input files into splits.
 //!
-//! A split is one block, unless settings say otherwise. A compressed file is one split, but for
-//! bzip2. Small files are packed together by the node that holds them, since a process for each
-//! would cost more than reading them.
+//! A split is one block, unless settings say otherwise or the input has few. A compressed file is one
+//! split, but for bzip2. Small files are packed together by the node that holds them, since a process
+//! for each would cost more than reading them.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -23,6 +23,8 @@ const MOST_MAPS: usize = 1_000_000;
 /// Bounds on one pack of small files: their bytes, and the bytes that describe them.
 const PACK_BYTES: u64 = 32 << 20;
 const PACK_DESCRIPTION_BYTES: usize = 256 << 10;
+/// An input of a block or two would leave cores idle, so it is shared among up to this many maps.
+const FEW_MAPS: u64 = 4;
 
 /// The input of each of a job's maps.
 #[derive(Debug, Default)]
@@ -41,7 +43,8 @@ pub(crate) fn needs_reading(settings: &Settings) -> bool {
 pub(crate) fn cut(context: &Context, files: &[Located]) -> Result<Splits> {
     let settings = context.settings();
     let format = choices::input(settings)?.unwrap_or(Input::Lines);
-    let mut cutter = Cutter::new(settings, format, files.iter().map(|file| file.length).sum());
+    let total_bytes = files.iter().map(|file| file.length).sum();
+    let mut cutter = Cutter::new(settings, format, total_bytes, context.reducers > 0);
     match format {
         Input::Generated => return Ok(generated(settings)),
         Input::SomeLines => {
@@ -104,9 +107,12 @@ struct Cutter {
 }
 
 impl Cutter {
-    fn new(settings: &Settings, format: Input, total_bytes: u64) -> Self {
+    fn new(settings: &Settings, format: Input, total_bytes: u64, has_reducers: bool) -> Self {
         let largest = Some(settings.get(&settings::SPLIT_MAX)).filter(|bytes| *bytes > 0);
-        let goal = total_bytes.checked_div(settings.get(&settings::JOB_MAPS));
+        // A power of two keeps splits within blocks. With no reducers, they would show as parts.
+        let share = (total_bytes / FEW_MAPS).next_power_of_two().max(PACK_BYTES);
+        let wished = total_bytes.checked_div(settings.get(&settings::JOB_MAPS));
+        let goal = wished.or(has_reducers.then_some(share));
         Self {
             format,
             splits_files: settings.get(&settings::SPLIT_FILES) && format != Input::WholeFiles,
@@ -249,7 +255,7 @@ mod tests {
     type Ranges = Vec<(u64, u64)>;
 
     fn plan(files: impl IntoIterator<Item = Located>) -> Vec<(Ranges, Vec<u64>)> {
-        let mut plan = Cutter::new(&Settings::default(), Input::Lines, 0);
+        let mut plan = Cutter::new(&Settings::default(), Input::Lines, 0, false);
         files.into_iter().for_each(|file| plan.add(&file).unwrap());
         let ranges =
             |split: &Split| split.ranges.iter().map(|range| (range.start, range.end)).collect();
@@ -265,6 +271,19 @@ mod tests {
         assert_eq!(plan([file(2101, 1)]).len(), 3);
         assert_eq!(plan([Located { path: "a.GZ".into(), ..file(5000, 1) }]).len(), 1);
         assert_eq!(plan([Located { path: "a.bz2".into(), ..file(5000, 1) }]).len(), 5);
+    }
+
+    #[test]
+    fn an_input_of_few_blocks_gets_more_maps_if_there_are_reducers() {
+        let maps = |mebibytes: u64, has_reducers| {
+            let (length, block_size) = (mebibytes << 20, 128 << 20);
+            let mut plan = Cutter::new(&Settings::default(), Input::Lines, length, has_reducers);
+            plan.add(&Located { length, block_size, ..Located::default() }).unwrap();
+            plan.finish().splits.len()
+        };
+        let sizes = [35, 64, 128, 256, 512, 1024];
+        assert_eq!(sizes.map(|size| maps(size, true)), [1, 2, 4, 4, 4, 8]);
+        assert_eq!(sizes.map(|size| maps(size, false)), [1, 1, 1, 2, 4, 8]);
     }
 
     #[test]
