@@ -179,6 +179,16 @@ impl<'a> Entry<'a> {
             }
             _ => return Err(self.expected("text or a list of words")),
         };
+        // Words are filled again for each job, which would take a parameter's text for its own.
+        let mut used = words.iter().flat_map(|word| placeholders::names(word));
+        let is_ambiguous = |name: &&str| {
+            let mut inner =
+                self.parameters.get(*name).into_iter().flat_map(|it| placeholders::names(it));
+            inner.any(placeholders::is_filled_later)
+        };
+        if let Some(name) = used.find(is_ambiguous) {
+            return Err(self.refuse(format_args!("the value of {name} may not hold a placeholder")));
+        }
         words.iter().map(|word| self.fill(word, comes_later)).collect()
     }
 

@@ -17,6 +17,11 @@ pub const STAGE: &str = "stage.";
 static PATTERN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{([\w.-]+)\}\}").expect("the pattern is valid"));
 
+/// Whether a name gets its value after the parameters have theirs.
+pub fn is_filled_later(name: &str) -> bool {
+    OF_A_JOB.contains(&name) || name.starts_with(STAGE)
+}
+
 pub fn names(text: &str) -> impl Iterator<Item = &str> {
     PATTERN.find_iter(text).map(|found| found.as_str().trim_matches(['{', '}']))
 }

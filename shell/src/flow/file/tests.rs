@@ -66,6 +66,16 @@ fn a_mistake_is_refused_with_its_line() {
 }
 
 #[test]
+fn a_parameter_is_never_taken_for_a_placeholder() {
+    let with = |value: &str| Flow::parse("daily.toml", GOOD, &[format!("base={value}")]);
+    for value in ["{{output}}", "a{{stage.split}}"] {
+        let error = with(value).unwrap_err().to_string();
+        assert!(error.ends_with("line 9: job: the value of base may not hold a placeholder"));
+    }
+    assert_eq!(with("{{shards}}").unwrap().stages[1].job.value[2], "{{shards}}");
+}
+
+#[test]
 fn no_damage_to_a_file_makes_a_panic() {
     let mut random = fastrand::Rng::with_seed(7);
     let mut refused = 0;
