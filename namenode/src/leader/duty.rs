@@ -13,6 +13,10 @@ use crate::state::{BlockSweep, Chore, Datanode, Tour};
 /// Heartbeats between looks at the nodes that are out of service.
 const REVIEW_PERIOD: u32 = 5;
 
+fn is_maintenance_over(tour: &Tour) -> bool {
+    tour.duty() == Duty::Maintenance && tour.until_ms <= now_ms()
+}
+
 impl Leader {
     fn record_of(&self, node: NodeId) -> Result<Datanode> {
         let absent =
@@ -21,9 +25,23 @@ impl Leader {
     }
 
     pub async fn set_duty(&self, request: SetDuty) -> Result<()> {
-        let (node, duty) = (NodeId(request.node), request.duty());
         let _turn = self.registering.lock().await;
-        self.record_of(node)?;
+        self.record_of(NodeId(request.node))?;
+        self.record_duty(request).await
+    }
+
+    /// An operator may have given the node another duty since it was last looked at.
+    async fn end_maintenance_if_over(&self, node: NodeId) -> Result<()> {
+        let _turn = self.registering.lock().await;
+        if !is_maintenance_over(&self.record_of(node)?.tour) {
+            return Ok(());
+        }
+        self.record_duty(SetDuty { node: node.0, ..SetDuty::default() }).await
+    }
+
+    /// The caller holds `registering`.
+    async fn record_duty(&self, request: SetDuty) -> Result<()> {
+        let (node, duty) = (NodeId(request.node), request.duty());
         let until_ms = match duty {
             Duty::Maintenance => now_ms().saturating_add(request.lifetime_ms),
             _ => 0,
@@ -47,9 +65,7 @@ impl Leader {
             for (id, Datanode { tour, replicas, .. }) in nodes {
                 match tour.duty() {
                     Duty::InService => {}
-                    Duty::Maintenance if tour.until_ms <= now_ms() => {
-                        self.set_duty(SetDuty { node: id.0, ..SetDuty::default() }).await?
-                    }
+                    _ if is_maintenance_over(&tour) => self.end_maintenance_if_over(id).await?,
                     _ if replicas == 0 || is_sweeping => {}
                     _ => self.inbox.lock().sweep(&BlockSweep::of_node(id)),
                 }
