@@ -1,6 +1,7 @@
 //! Carries out the namenode's orders: verify, copy and delete.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,9 +12,10 @@ use dfs_protocol::wire::{
 };
 use dfs_protocol::{BlockId, Error, ErrorKind, Generation, Result, limits};
 use dfs_transport::quic::Service;
-use futures_util::StreamExt;
+use futures_util::future::{Either, select};
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 
 use crate::store::{Claim, IncomingCopy};
 use crate::{Node, blocking};
@@ -69,16 +71,16 @@ impl Queues {
         results: mpsc::Sender<OrderResult>,
     ) -> (Self, impl Future<Output = ()>) {
         let queue = |at_once| {
-            let (sender, mut orders) = mpsc::channel(QUEUE);
+            let (sender, orders) = mpsc::channel(QUEUE);
             let (node, results) = (node.clone(), results.clone());
-            let work =
-                futures_util::stream::poll_fn(move |context| orders.poll_recv(context))
-                    .for_each_concurrent(at_once, move |order| {
-                        let (node, results) = (node.clone(), results.clone());
-                        async move {
-                            results.send(carry_out(&node, order).await).await.unwrap_or_default()
-                        }
-                    });
+            let work = work_off(orders, at_once, move |order| {
+                let (node, results) = (node.clone(), results.clone());
+                let disk_failure = node.store.directories.next_failure();
+                let work = async move {
+                    results.send(carry_out(&node, order).await).await.unwrap_or_default()
+                };
+                (work, disk_failure)
+            });
             (sender, work)
         };
         let ((transfers, transferring), (deletes, deleting)) =
@@ -98,6 +100,31 @@ impl Queues {
         };
         queue.try_send(Queued { order, may_discard, follows_delete, _doom }).ok();
     }
+}
+
+/// `begin` gives an order's work, and a sign that it may hang. After that sign the work goes on, but
+/// no longer counts against `at_once`.
+async fn work_off<T, Work, Sign>(
+    mut orders: mpsc::Receiver<T>,
+    at_once: usize,
+    begin: impl Fn(T) -> (Work, Sign),
+) where
+    Work: Future<Output = ()>,
+    Sign: Future<Output = ()>,
+{
+    let slots = Arc::new(Semaphore::new(at_once));
+    futures_util::stream::poll_fn(move |context| orders.poll_recv(context))
+        .then(move |order| slots.clone().acquire_owned().map(|slot| (order, slot)))
+        .for_each_concurrent(None, move |(order, slot)| {
+            let (work, may_hang) = begin(order);
+            async move {
+                if let Either::Right(((), work)) = select(pin!(work), pin!(may_hang)).await {
+                    drop(slot);
+                    work.await;
+                }
+            }
+        })
+        .await
 }
 
 async fn carry_out(node: &Node, queued: Queued) -> OrderResult {
@@ -205,7 +232,25 @@ async fn fetch(
 
 #[cfg(test)]
 mod tests {
+    use tokio_util::sync::CancellationToken;
+
     use super::*;
+
+    #[tokio::test]
+    async fn an_order_on_a_hung_disk_gives_up_its_place_once_the_disk_has_failed() {
+        let (sender, orders) = mpsc::channel(2);
+        let (begun, failed) = (Mutex::new(Vec::new()), CancellationToken::new());
+        let mut working = pin!(work_off(orders, 1, |order| {
+            begun.lock().push(order);
+            (std::future::pending(), failed.cancelled())
+        }));
+        ["hangs", "waits"].into_iter().for_each(|order| sender.try_send(order).unwrap());
+        assert!((&mut working).now_or_never().is_none());
+        assert_eq!(*begun.lock(), ["hangs"]);
+        failed.cancel();
+        assert!(working.now_or_never().is_none());
+        assert_eq!(*begun.lock(), ["hangs", "waits"]);
+    }
 
     #[test]
     fn a_verification_knows_of_every_delete_that_it_could_overtake() {

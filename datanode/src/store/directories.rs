@@ -7,7 +7,8 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use dfs_protocol::{Error, ErrorKind, Result, Settings, settings};
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
@@ -179,6 +180,13 @@ impl Directories {
 
     pub(super) fn working(&self) -> impl Iterator<Item = Arc<Disk>> {
         self.all.iter().filter_map(Directory::disk)
+    }
+
+    /// Ends when one of those that work now goes out of use.
+    pub fn next_failure(&self) -> impl Future<Output = ()> + use<> {
+        let failures = self.working().map(|disk| disk.failed.clone().cancelled_owned());
+        let mut failures: FuturesUnordered<_> = failures.collect();
+        async move { failures.next().await.unwrap_or_default() }
     }
 
     /// The roots of those that are out of use, but may be read.
