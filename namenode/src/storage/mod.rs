@@ -149,13 +149,13 @@ impl Storage {
             return;
         }
         let mut jobs_done = self.newest.subscribe();
-        while self.is_busy() {
-            if self.read().table.active_bytes() < LARGEST_LAYER {
-                return;
-            }
+        if !self.is_busy() {
+            return self.queue(Then::Continue);
+        }
+        // The next entry then decides afresh between sled and a checkpoint.
+        while self.is_busy() && self.read().table.active_bytes() >= LARGEST_LAYER {
             jobs_done.changed().await.ok();
         }
-        self.queue(Then::Continue);
     }
 
     /// Replaces the whole state by a verified checkpoint from another namenode, which lies among
