@@ -152,7 +152,7 @@ pub fn route(
                 return Err(denied("", "a task's or a delegation token cannot take a backup"));
             }
             let reading = leader.clone().read_backup(it);
-            let is_first_part = it.checkpoint.is_none();
+            let is_first_part = it.checkpoint.is_none() || it.offset == 0;
             if is_first_part { audited(leader, command, peer, reading) } else { task(reading) }
         }
         O::AcceptRestore(_) => {
