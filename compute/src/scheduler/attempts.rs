@@ -7,7 +7,7 @@ use dfs_protocol::wire::jobs::attempt_end::Outcome;
 use dfs_protocol::wire::jobs::attempt_update::News;
 use dfs_protocol::wire::jobs::event::Change;
 use dfs_protocol::wire::jobs::{
-    AttemptFailure, AttemptId, BadSource, Ended, Event, Fate, JobId, Phase, Skew, Started,
+    AttemptFailure, AttemptId, BadSource, Counters, Ended, Event, Fate, JobId, Phase, Skew, Started,
 };
 
 use super::active::Running;
@@ -230,7 +230,11 @@ impl Scheduler {
         let mut damaged = None;
         let fate = match outcome {
             Some(Outcome::Succeeded(counters)) => {
-                ended.counters = Some(counters);
+                // A job's program need not be built on the library, which cuts names too.
+                let kept = ended.counters.insert(Counters::default());
+                for (name, amount) in &counters.values {
+                    kept.add(Counters::cut(name), *amount);
+                }
                 self.note_success(id, attempt);
                 Fate::Succeeded
             }

@@ -143,10 +143,10 @@ impl Job {
     fn count(&mut self, counters: Option<&Counters>, phase: Phase, locality: Locality) {
         self.localities[locality as usize] += u32::from(phase == Phase::Map);
         for (name, amount) in counters.iter().flat_map(|counters| &counters.values) {
-            // A job's program need not be built on the library, which cuts them too.
-            let name = Counters::cut(name);
-            if !self.counters.values.contains_key(name) && !Counters::BUILT_IN.contains(&name) {
-                self.own_counters.insert(name.into());
+            if !self.counters.values.contains_key(name)
+                && !Counters::BUILT_IN.contains(&name.as_str())
+            {
+                self.own_counters.insert(name.clone());
             }
             self.counters.add(name, *amount);
         }

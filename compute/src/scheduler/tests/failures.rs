@@ -1,5 +1,6 @@
-use dfs_protocol::wire::jobs::BadSource;
+use dfs_protocol::wire::jobs::attempt_end::Outcome;
 use dfs_protocol::wire::jobs::attempt_update::News;
+use dfs_protocol::wire::jobs::{BadSource, Counters};
 
 use super::*;
 
@@ -25,6 +26,17 @@ fn four_failures_on_different_nodes_fail_the_job() {
         (&failure.cause[..], &failure.attempt[..]),
         ("no luck", "attempt_0_0000_m_000000_3")
     );
+}
+
+#[test]
+fn a_long_counter_name_is_cut_before_it_is_journaled() {
+    let mut sim = cluster(1, 1);
+    let id = sim.job("ada", &[MAP_ONLY], anywhere(1), lasting(HOUR_MS));
+    sim.until(|sim| sim.running(id, Phase::Map) == 1);
+    let (attempt, name) = (sim.history(id, Phase::Map)[0].attempt.unwrap(), "n".repeat(60_000));
+    let end = Outcome::Succeeded(Counters { values: [(name.clone(), 7)].into() });
+    sim.scheduler.hear(id, attempt, News::End(end.into()), sim.now_ms);
+    assert_eq!(sim.finish(id).counters.unwrap().get(Counters::cut(&name)), 7);
 }
 
 #[test]
