@@ -45,24 +45,29 @@ impl Directory {
     fn empty(&self, top: &Self, depth: usize) -> io::Result<bool> {
         let mut has_moved = false;
         for entry in fs::read_dir(self.path())? {
-            let entry = entry?;
-            let path = entry.path();
-            if !entry.file_type()?.is_dir() {
-                fs::remove_file(path)?;
-                continue;
-            }
-            // Moving a directory needs the right to write it, too.
-            let inner = Self::unlock(&path)?;
-            if depth < DEEPEST {
-                has_moved |= inner.empty(top, depth + 1)?;
-                fs::remove_dir(path)?;
-            } else {
-                fs::rename(path, top.path().join(hex::encode(random_bytes::<8>())))?;
-                has_moved = true;
-            }
+            has_moved |= match remove(&entry?, top, depth) {
+                // A process that has outlived its task may be removing files too.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+                other => other?,
+            };
         }
         Ok(has_moved)
     }
+}
+
+/// Returns whether it moved anything to `top`.
+fn remove(entry: &fs::DirEntry, top: &Directory, depth: usize) -> io::Result<bool> {
+    let path = entry.path();
+    if !entry.file_type()?.is_dir() {
+        return fs::remove_file(path).map(|()| false);
+    }
+    // Moving a directory needs the right to write it, too.
+    let inner = Directory::unlock(&path)?;
+    if depth >= DEEPEST {
+        return fs::rename(path, top.path().join(hex::encode(random_bytes::<8>()))).map(|()| true);
+    }
+    let has_moved = inner.empty(top, depth + 1)?;
+    fs::remove_dir(path).map(|()| has_moved)
 }
 
 #[cfg(test)]
