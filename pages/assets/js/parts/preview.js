@@ -13,6 +13,8 @@ const MOST_UNDECODABLE = 0.1;
 
 export class Preview {
   end = "start";
+  /** Whether `data` is the file's start. It follows `end` once an answer has come. */
+  isStart = true;
   isBrokenImage = false;
 
   constructor(screen) {
@@ -41,7 +43,7 @@ export class Preview {
     }
     // The other end was chosen meanwhile, and its answer may have come first.
     if (end !== this.end) return;
-    Object.assign(this, { data, error });
+    Object.assign(this, { data, error, isStart: end === "start" });
     this.screen.redraw();
   }
 
@@ -62,8 +64,7 @@ export class Preview {
     if (!this.data) return plain(empty("Loading…"));
 
     const words = decode(this.data);
-    const hex =
-      this.end === "start" ? this.data.subarray(0, HEX_BYTES) : this.data.subarray(-HEX_BYTES);
+    const hex = this.isStart ? this.data.subarray(0, HEX_BYTES) : this.data.subarray(-HEX_BYTES);
     const shown = words === null ? hex.length : this.data.length;
     const isPart = shown < file.length;
     const controls = [
@@ -86,7 +87,7 @@ export class Preview {
           (end) => change({ end }),
         ),
     ];
-    const content = words ?? hexDump(hex, this.end === "start" ? 0 : file.length - shown);
+    const content = words ?? hexDump(hex, this.isStart ? 0 : file.length - shown);
     return card("Preview", controls, h("div.inset", listing("Contents", content)));
   }
 }
