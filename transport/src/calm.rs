@@ -4,52 +4,33 @@
 //! share the work. That costs more than a small call does.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Instant;
 
 use futures_util::task::AtomicWaker;
 
-use crate::vigil::Vigil;
-
-const WOKEN: u8 = 0;
+const ASLEEP: u8 = 0;
 const POLLING: u8 = 1;
-const ASLEEP: u8 = 2;
+const WOKEN: u8 = 2;
 
 /// Polls `future` again at once if it was woken meanwhile, and yields only after `most_polls`.
 pub(crate) async fn calmly<F: Future>(future: F, most_polls: usize) -> F::Output {
     let (mut future, alarm) = (pin!(future), Arc::new(Alarm::default()));
+    let waker = Waker::from(alarm.clone());
     poll_fn(|task| {
         alarm.task.register(task.waker());
-        alarm.poll(future.as_mut(), most_polls)
-    })
-    .await
-}
-
-/// As [`calmly`], and keeps a [`Vigil`] between polls.
-pub(crate) async fn vigilantly<F: Future>(future: F, most_polls: usize) -> F::Output {
-    let (mut future, alarm) = (pin!(future), Arc::new(Alarm::default()));
-    let mut vigil = Vigil::new(Instant::now());
-    poll_fn(|task| {
-        alarm.task.register(task.waker());
-        let (began, has_work) = (Instant::now(), alarm.state.load(SeqCst) != ASLEEP);
-        if !has_work {
-            std::thread::yield_now();
-        } else if let Poll::Ready(outcome) = alarm.poll(future.as_mut(), most_polls) {
-            return Poll::Ready(outcome);
+        for _ in 0..most_polls {
+            alarm.state.store(POLLING, SeqCst);
+            let outcome = future.as_mut().poll(&mut Context::from_waker(&waker));
+            if outcome.is_ready()
+                || alarm.state.compare_exchange(POLLING, ASLEEP, SeqCst, SeqCst).is_ok()
+            {
+                return outcome;
+            }
         }
-        let ended = Instant::now();
-        if has_work {
-            vigil.note_work(began, ended)
-        } else {
-            Vigil::note_offer(began, ended)
-        }
-        if vigil.is_kept(ended) {
-            // The runtime runs its other tasks, looks at its sockets, and polls this task again.
-            let _pending = pin!(tokio::task::yield_now()).poll(task);
-        }
+        task.waker().wake_by_ref();
         Poll::Pending
     })
     .await
@@ -59,23 +40,6 @@ pub(crate) async fn vigilantly<F: Future>(future: F, most_polls: usize) -> F::Ou
 struct Alarm {
     state: AtomicU8,
     task: AtomicWaker,
-}
-
-impl Alarm {
-    fn poll<F: Future>(self: &Arc<Self>, mut future: Pin<&mut F>, most: usize) -> Poll<F::Output> {
-        let waker = Waker::from(self.clone());
-        for _ in 0..most {
-            self.state.store(POLLING, SeqCst);
-            let outcome = future.as_mut().poll(&mut Context::from_waker(&waker));
-            if outcome.is_ready()
-                || self.state.compare_exchange(POLLING, ASLEEP, SeqCst, SeqCst).is_ok()
-            {
-                return outcome;
-            }
-        }
-        self.task.wake();
-        Poll::Pending
-    }
 }
 
 impl Wake for Alarm {

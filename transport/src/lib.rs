@@ -22,7 +22,6 @@ pub mod shares;
 mod spell;
 mod tls;
 mod validity;
-mod vigil;
 pub mod web;
 
 pub use authority::{Authority, NodeIdentity};

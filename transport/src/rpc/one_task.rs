@@ -11,7 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 
-use crate::calm::vigilantly;
+use crate::calm::calmly;
 
 /// Enough for calls to pass through every part and back several times.
 const MOST_POLLS: usize = 16;
@@ -54,7 +54,7 @@ impl OneTask {
             while let Poll::Ready(Some(())) = parts.poll_next_unpin(context) {}
             Poll::Pending
         });
-        vigilantly(all, MOST_POLLS).await
+        calmly(all, MOST_POLLS).await
     }
 }
 
