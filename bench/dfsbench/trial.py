@@ -119,14 +119,16 @@ class Trial:
         prefix: str = "",
         size: tuple[str, int] | None = None,
         jvm_warm_up: float = 5,
+        cache_warm_up: float = 0,
         seconds: float = 0.5,
         runs: int | None = None,
     ) -> None:
         """Runs a workload of `dfs bench`, or its twin in Java.
 
         `size` is the file's as figures name it, and in bytes. `seconds` is the length of a sample.
+        Every system warms up for at least `cache_warm_up`.
         """
-        warm_up = min(jvm_warm_up, cluster.longest_warm_up)
+        warm_up = max(cache_warm_up, min(jvm_warm_up, cluster.longest_warm_up))
         warm_up_ms = self.scaled(round(1000 * warm_up * self.options.warm_up_factor), 20)
         arguments = [
             *(workload, *options, "--progress", f"--seed={self.run.seed}"),

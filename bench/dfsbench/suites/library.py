@@ -27,9 +27,11 @@ def callers(count: int) -> str:
 
 def large(trial: Trial) -> None:
     with trial.cluster() as cluster:
-        trial.library(cluster, "read", size=GIB, jvm_warm_up=4)
+        # dfs caches a large file only on the second pass, so one round would not warm it.
+        read = partial(trial.library, cluster, "read", size=GIB, jvm_warm_up=4, cache_warm_up=4)
+        read()
         if trial.system == "dfs":
-            trial.library(cluster, "read", OVER_QUIC, size=GIB, prefix="quic/")
+            read(OVER_QUIC, prefix="quic/")
         write = partial(trial.library, cluster, "write", "--prepare=sync", size=GIB, jvm_warm_up=1)
         try:
             write()
