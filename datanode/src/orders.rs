@@ -239,17 +239,17 @@ mod tests {
     #[tokio::test]
     async fn an_order_on_a_hung_disk_gives_up_its_place_once_the_disk_has_failed() {
         let (sender, orders) = mpsc::channel(2);
-        let (begun, failed) = (Mutex::new(Vec::new()), CancellationToken::new());
+        let ((begin, mut begun), failed) = (mpsc::unbounded_channel(), CancellationToken::new());
         let mut working = pin!(work_off(orders, 1, |order| {
-            begun.lock().push(order);
+            begin.send(order).unwrap();
             (std::future::pending(), failed.cancelled())
         }));
         ["hangs", "waits"].into_iter().for_each(|order| sender.try_send(order).unwrap());
         assert!((&mut working).now_or_never().is_none());
-        assert_eq!(*begun.lock(), ["hangs"]);
+        assert_eq!((begun.try_recv(), begun.is_empty()), (Ok("hangs"), true));
         failed.cancel();
-        assert!(working.now_or_never().is_none());
-        assert_eq!(*begun.lock(), ["hangs", "waits"]);
+        let next = pin!(begun.recv());
+        assert!(matches!(select(working, next).await, Either::Right((Some("waits"), _))));
     }
 
     #[test]
