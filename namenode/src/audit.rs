@@ -24,6 +24,8 @@ const QUEUED_EVENTS: usize = 1024;
 /// Lines gather this long, so that callers seldom have to wake the thread.
 const PAUSE: Duration = Duration::from_millis(10);
 const OLD_FILES: usize = 4;
+/// Left to the kernel, lines would reach the disk in great writes that hold up the Raft log's syncs.
+const BYTES_PER_SYNC: u64 = 4 << 20;
 /// Keeps an enormous request from filling the log.
 const TEXT_BYTES: usize = dfs_protocol::limits::PATH_BYTES;
 
@@ -106,7 +108,11 @@ fn write_events(events: &mpsc::Receiver<Event>, layout: &Layout, rotate_at: u64)
 fn append(layout: &Layout, text: &[u8], rotate_at: u64) -> io::Result<()> {
     let mut file = File::options().create(true).append(true).open(layout.audit_log(0))?;
     file.write_all(text)?;
-    if !text.is_empty() && file.metadata()?.len() >= rotate_at {
+    let length = file.metadata()?.len();
+    if length % BYTES_PER_SYNC < text.len() as u64 {
+        file.sync_data()?;
+    }
+    if !text.is_empty() && length >= rotate_at {
         for age in (0..OLD_FILES).rev().filter(|age| layout.audit_log(*age).exists()) {
             fs::rename(layout.audit_log(age), layout.audit_log(age + 1))?;
         }
