@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dfs_protocol::wire::{FetchBackup, SealedPiece};
-use dfs_protocol::{Context, Error, ErrorKind, NodeId, Result, now_ms};
+use dfs_protocol::{Error, ErrorKind, NodeId, Result, now_ms};
 
 use super::Leader;
 use crate::namenode::blocking;
@@ -66,7 +66,7 @@ impl Leader {
         let patience = FETCH_PATIENCE * self.parts.config.heartbeat
             + Duration::from_secs(newest.bytes / BYTES_PER_SECOND);
         let checkpoint = blocking(move || {
-            let file = File::open(&newest.path).about(newest.path.display())?;
+            let file = newest.hold()?;
             newest.read(|_, _| Ok(())).map(|()| Arc::new(file))
         });
         let (checkpoint, mut tried) = (checkpoint.await?, Vec::new());

@@ -4,7 +4,7 @@
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
-use dfs_protocol::{Context, Result};
+use dfs_protocol::Result;
 use tokio::sync::oneshot;
 
 use super::indexed::Indexed;
@@ -126,7 +126,7 @@ impl Background {
     fn remove_before(&self, kept: &Checkpoint) -> Result<()> {
         let paths = Checkpoint::list(&self.store.layout.checkpoints())?;
         let mut older = paths.iter().filter(|path| **path < kept.path);
-        older.try_for_each(|path| std::fs::remove_file(path).about(path.display()))
+        older.try_for_each(|path| Checkpoint::remove(path))
     }
 
     fn install(&mut self, storage: &Storage, checkpoint: Checkpoint) -> Result<()> {

@@ -6,6 +6,7 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -22,6 +23,8 @@ const FRAME_BYTES: usize = 256 << 10;
 const LARGEST_FRAME: usize = 16 << 20;
 /// Syncing as it goes keeps the log's own syncs from queueing behind one great write.
 const FRAMES_PER_SYNC: u64 = 32;
+/// Freeing a large file at once holds them up too, on a disk that is told what is free.
+const FREED_PER_SYNC: u64 = 8 << 20;
 
 #[derive(Message)]
 struct Head {
@@ -97,6 +100,35 @@ impl Checkpoint {
         paths.retain(|path| path.extension().is_some_and(|it| it == "checkpoint"));
         paths.sort();
         Ok(paths)
+    }
+
+    /// Removes a checkpoint file, and frees its space in steps unless it is held or has another name.
+    pub fn remove(path: &Path) -> Result<()> {
+        let remove = || -> std::io::Result<()> {
+            let opened = File::options().write(true).open(path);
+            fs::remove_file(path)?;
+            let Some(file) = opened.ok().filter(|file| file.try_lock().is_ok()) else {
+                return Ok(());
+            };
+            let metadata = file.metadata()?;
+            let steps = if metadata.nlink() == 0 { metadata.len() / FREED_PER_SYNC } else { 0 };
+            (1..=steps).rev().try_for_each(|step| {
+                file.set_len(step * FREED_PER_SYNC)?;
+                file.sync_data()
+            })
+        };
+        remove().about(path.display())
+    }
+
+    /// The file, which stays whole from now on even if the checkpoint is removed.
+    pub fn hold(&self) -> Result<File> {
+        let hold = || {
+            let file = File::open(&self.path)?;
+            file.lock_shared()?;
+            // It may have been removed, and cut, before the lock was taken.
+            fs::metadata(&self.path).map(|_| file)
+        };
+        hold().about(self.path.display())
     }
 
     /// Reads only the first frame.
@@ -198,4 +230,29 @@ fn read_frame(file: &mut File, number: u64) -> Result<Frame> {
 
 fn damaged() -> Error {
     Error::corrupt("", "the file is damaged")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_removed_checkpoint_shrinks_unless_it_is_held_or_linked() {
+        const BYTES: u64 = 3 * FREED_PER_SYNC;
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join(Checkpoint::file_name(0));
+        let checkpoint = Checkpoint { path, progress: Progress::default(), bytes: BYTES };
+        let left_after = |prepare: &dyn Fn() -> Option<File>| {
+            let file = File::create(&checkpoint.path).unwrap();
+            file.set_len(BYTES).unwrap();
+            let _held = prepare();
+            Checkpoint::remove(&checkpoint.path).unwrap();
+            assert!(!checkpoint.path.exists());
+            file.metadata().unwrap().len()
+        };
+        let link = || fs::hard_link(&checkpoint.path, dir.path().join("link")).map(|()| None);
+        assert_eq!(left_after(&|| None), FREED_PER_SYNC);
+        assert_eq!(left_after(&|| checkpoint.hold().ok()), BYTES);
+        assert_eq!(left_after(&|| link().unwrap()), BYTES);
+    }
 }

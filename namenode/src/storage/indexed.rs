@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use dfs_protocol::{Context, Error, Result};
+use dfs_protocol::{Error, Result};
 use sled::IVec;
 
 use super::checkpoint::{Checkpoint, take_row};
@@ -44,7 +44,7 @@ impl Indexed {
     /// Damage that appears later is raised as `failure`.
     pub fn open(checkpoint: &Checkpoint, failure: Failure) -> Result<Arc<Self>> {
         let (path, last_keys) = (checkpoint.path.clone(), vec![Key::default(); 256]);
-        let file = File::open(&path).about(path.display())?;
+        let file = checkpoint.hold()?;
         let (pages, first_keys, signposts) = Default::default();
         let mut indexed = Self { file, path, pages, first_keys, signposts, last_keys, failure };
         checkpoint.read_frames(|offset, rows| indexed.add_frame(offset, rows))?;
